@@ -1,0 +1,1 @@
+"""The code that proves bounds. docs/guarantees.md holds the matching proofs."""

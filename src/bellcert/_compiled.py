@@ -1,0 +1,17 @@
+"""The one way in which hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use, serially and with IEEE arithmetic, and cache the machine code."""
+    try:
+        compiled = numba.njit(cache=True, error_model="numpy")(function)
+    except RuntimeError:  # neither the package folder nor the user's cache is writable
+        compiled = numba.njit(error_model="numpy")(function)
+    return cast(_Function, compiled)

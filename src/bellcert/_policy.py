@@ -1,0 +1,190 @@
+"""Policies in the forms that users give, turned into one probability for each pair."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellcert._arguments import PROBABILITY_TOLERANCE
+from bellcert._errors import InputError
+from bellcert._space import Space, is_positional, preview
+from bellcert._types import Floats, Ints, Label
+
+Policy: TypeAlias = Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | NDArray[Any] | None
+
+_PROBE_CALLS = 2000
+_ABSENT = object()
+
+
+def tabulate(policy: Policy, space: Space, horizon: int | None = None, known: int = 0) -> Floats:
+    """Shape (1, D), or (horizon, D) for a policy that changes with the step.
+
+    A state for which the policy has no action gets zeros: that is an error only once a draw
+    enters it. Only the states from number `known` on are filled in.
+    """
+    if is_staged(policy, horizon):
+        assert isinstance(policy, Sequence)
+        return np.stack([_tabulate_stage(stage, space, known) for stage in policy])
+    return _tabulate_stage(policy, space, known)[np.newaxis]
+
+
+def is_staged(policy: Policy, horizon: int | None) -> bool:
+    """Whether `policy` is one mapping for each step of `horizon`."""
+    if horizon is None or not isinstance(policy, Sequence) or not policy:
+        return False
+    if not all(isinstance(stage, Mapping) for stage in policy):
+        return False
+    if len(policy) != horizon:
+        raise InputError(
+            f"The policy has {len(policy)} mappings but horizon={horizon}; give one for each step."
+        )
+    return True
+
+
+def distribution(entry: Any, state: Any) -> dict[Label, float]:
+    """What a policy says at `state`, as probabilities of actions."""
+    if not isinstance(entry, Mapping):
+        action = entry.item() if isinstance(entry, np.ndarray) and entry.ndim == 0 else entry
+        try:
+            return {action: 1.0}
+        except TypeError:
+            raise InputError(
+                f"The policy gives {entry!r} at state {state!r}; "
+                "give one action or {action: probability}."
+            ) from None
+    total = sum(entry.values())
+    if any(p < 0 for p in entry.values()) or not _is_one_or_zero(total):
+        raise InputError(
+            f"The policy's probabilities at state {state!r} are {dict(entry)!r}; "
+            "they must be at least 0 and sum to 1."
+        )
+    return {action: p / total for action, p in entry.items() if p > 0}
+
+
+def require_repeatable(policy: Policy, space: Space, weights: Floats, states: Ints) -> None:
+    """Refuse a function that, asked again at `states`, no longer agrees with its table."""
+    if not callable(policy) or not len(states):
+        return
+    numbers, repeats = np.unique(states, return_counts=True)
+    for number, calls in zip(numbers.tolist(), repeats.tolist(), strict=True):
+        state = space.states[number]
+        table = {a: weights[0, z] for a, z in space.pairs_of(number).items() if weights[0, z]}
+        for _ in range(calls if table else 0):
+            if distribution(policy(state), state) != table:
+                raise InputError(
+                    f"The policy gave different answers at state {state!r}, so it draws its "
+                    "action at random. Return {action: probability} instead of drawing."
+                )
+
+
+def probe_states(visits: Floats) -> Ints:
+    """States at which to ask a function again: a few thousand, in proportion to `visits`."""
+    calls = min(int(visits.sum()), _PROBE_CALLS)
+    marks = (np.arange(calls) + 0.5) * visits.sum() / max(calls, 1)
+    return np.searchsorted(np.cumsum(visits), marks)
+
+
+def as_mapping(space: Space, chosen: Ints) -> dict[Label, Label]:
+    """The policy that takes pair chosen[s] in state s; −1 marks a state with no action."""
+    states, actions = space.pair_labels
+    pairs = chosen[chosen >= 0]
+    return dict(zip(states[pairs].tolist(), actions[pairs].tolist(), strict=True))
+
+
+def _is_one_or_zero(total: Any) -> Any:
+    return (abs(total - 1) <= PROBABILITY_TOLERANCE) | (total == 0)
+
+
+def _tabulate_stage(policy: Policy, space: Space, known: int) -> Floats:
+    if policy is None:
+        if np.diff(space.first_pair).max(initial=0) > 1:
+            raise InputError(
+                f"This source has the actions {preview(space.actions)}, so it needs a policy. "
+                "Pass one, or call optimize."
+            )
+        return np.ones(space.n_pairs)
+    if isinstance(policy, Mapping):
+        entries = (_look_up(policy, state) for state in space.states[known:])
+        return _from_entries(entries, space, known)
+    if callable(policy):
+        idle = np.diff(space.first_pair) == 0
+        numbers = range(known, space.n_states)
+        entries = (_ABSENT if idle[s] else policy(space.states[s]) for s in numbers)
+        weights = _from_entries(entries, space, known)
+        again = np.resize(np.array(numbers), max(2 * len(numbers), _PROBE_CALLS * bool(numbers)))
+        require_repeatable(policy, space, weights[np.newaxis], again)
+        return weights
+    return _from_array(policy, space)
+
+
+def _look_up(policy: Mapping[Any, Any], state: Label) -> Any:
+    try:
+        return policy[state]  # not `get`, which a defaultdict would not answer
+    except KeyError:
+        return _ABSENT
+
+
+def _from_entries(entries: Iterable[Any], space: Space, known: int) -> Floats:
+    weights = np.zeros(space.n_pairs)
+    for number, entry in enumerate(entries, known):
+        state, pairs = space.states[number], space.pairs_of(number)
+        if entry is _ABSENT or not pairs or (entry is None and None not in pairs):
+            continue
+        for action, probability in distribution(entry, state).items():
+            if action not in pairs:
+                raise InputError(
+                    f"The policy takes action {action!r} in state {state!r}, "
+                    f"whose actions are {preview(list(pairs))}."
+                )
+            weights[pairs[action]] = probability
+    return weights
+
+
+def _from_array(policy: Any, space: Space) -> Floats:
+    if isinstance(policy, str) or not hasattr(policy, "__len__"):
+        raise InputError(
+            f"A policy is a sequence, an (S, A) array, a mapping or a function, not {policy!r}."
+        )
+    if not (space.closed and is_positional(space.states)):
+        raise InputError(
+            "A policy given as an array needs the states 0…n−1, listed in advance. "
+            "Give a mapping from state to action instead."
+        )
+    if len(policy) != space.n_states:
+        raise InputError(
+            f"The policy has {len(policy)} entries but there are {space.n_states} states; "
+            "give one for each state."
+        )
+    if isinstance(policy[0], list | np.ndarray) or (
+        isinstance(policy[0], tuple) and policy[0] not in space.action_index
+    ):
+        return _from_probabilities(policy, space)
+    if isinstance(policy, np.ndarray) and policy.dtype.kind in "iu":
+        taken = np.equal(space.pair_labels[1], policy[space.pair_state])
+        if taken.sum() == space.n_states:
+            return np.asarray(taken, float)
+    return _from_entries(policy.tolist() if isinstance(policy, np.ndarray) else policy, space, 0)
+
+
+def _from_probabilities(policy: Any, space: Space) -> Floats:
+    shape = (space.n_states, len(space.actions))
+    if any(np.shape(row) != shape[1:] for row in policy) or not is_positional(space.actions):
+        raise InputError(
+            f"A table of probabilities must have shape {shape} and needs the actions 0…n−1; "
+            f"this one has rows of shape {np.shape(policy[0])} and the actions are "
+            f"{preview(space.actions)}. Otherwise give a mapping."
+        )
+    table = np.asarray(policy, float)
+    weights = table[space.pair_state, space.pair_action]
+    totals = np.bincount(space.pair_state, weights, space.n_states)
+    idle = np.diff(space.first_pair) == 0
+    valid = _is_one_or_zero(totals) & (table >= 0).all(axis=1) & np.isclose(totals, table.sum(1))
+    if not (valid | idle).all():
+        state = int(np.argmin(valid | idle))
+        raise InputError(
+            f"The policy's probabilities at state {state} are {table[state].tolist()}; they must "
+            "be at least 0 and sum to 1 over the actions available there."
+        )
+    scaled: Floats = weights / np.where(totals > 0, totals, 1)[space.pair_state]
+    return scaled

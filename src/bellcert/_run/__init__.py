@@ -1,0 +1,1 @@
+"""The loop that draws, checks and stops, with its workers and checkpoints."""

@@ -1,0 +1,1 @@
+"""Numerical search. Nothing here is trusted: the certificates check what it finds."""

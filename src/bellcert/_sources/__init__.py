@@ -1,0 +1,1 @@
+"""Where draws come from: simulators, Gymnasium environments and known tables."""

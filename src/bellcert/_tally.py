@@ -1,0 +1,180 @@
+"""The only memory of the draws: a few numbers for each distinct (pair, outcome) cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from bellcert._compiled import kernel
+from bellcert._errors import MAX_CELLS, require_within
+from bellcert._types import Bools, Floats, Ints
+
+_OUTCOME_BITS = 32
+_OUTCOME_MASK = (1 << _OUTCOME_BITS) - 1
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Cells in order of `key`, which packs the pair and the next state (or `END`).
+
+    Attributes
+    ----------
+    count
+        Draws that fell in the cell.
+    mean, squares, low, high
+        The mean of their rewards, the sum of squared deviations from it, and their extremes.
+    """
+
+    key: Ints
+    count: Ints
+    mean: Floats
+    squares: Floats
+    low: Floats
+    high: Floats
+
+    @staticmethod
+    def empty() -> "Tally":
+        whole, real = np.empty(0, np.int64), np.empty(0)
+        return Tally(whole, whole, real, real, real, real)
+
+    @staticmethod
+    def of_rows(pair: Ints, successor: Ints, reward: Floats) -> "Tally":
+        """The tally of single draws."""
+        key, count, moments = _tally_rows(_pack(pair, successor), np.require(reward, float, "CW"))
+        order = key.argsort()
+        return Tally(key[order], count[order], *moments.take(order, axis=1))
+
+    @staticmethod
+    def of_cells(
+        pair: Ints,
+        successor: Ints,
+        count: Ints,
+        mean: Floats,
+        squares: Floats | None = None,
+        low: Floats | None = None,
+        high: Floats | None = None,
+    ) -> "Tally":
+        """The tally of groups of draws, in any order. By default a group has one reward."""
+        moments = (
+            mean,
+            np.zeros(len(mean)) if squares is None else squares,
+            mean if low is None else low,
+            mean if high is None else high,
+        )
+        columns = (np.require(column, float, "CW") for column in moments)
+        return _combined(_pack(pair, successor), np.require(count, np.int64, "CW"), *columns)
+
+    @staticmethod
+    def merge(tallies: Sequence["Tally"]) -> "Tally":
+        """All the draws of `tallies`, folded from the left so that grouping changes no bit."""
+        filled = [tally for tally in tallies if len(tally)]
+        if len(filled) < 2:
+            return filled[0] if filled else Tally.empty()
+        names = [field.name for field in fields(Tally)]
+        return _combined(*(np.concatenate([getattr(t, name) for t in filled]) for name in names))
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    @cached_property
+    def pair(self) -> Ints:
+        return self.key >> _OUTCOME_BITS
+
+    @cached_property
+    def successor(self) -> Ints:
+        return (self.key & _OUTCOME_MASK) - 1
+
+    @property
+    def total(self) -> int:
+        return int(self.count.sum())
+
+    def draws(self, n_pairs: int) -> Floats:
+        """The number of draws at each pair."""
+        return np.bincount(self.pair, self.count, n_pairs).astype(float)
+
+    def select(self, keep: Bools) -> "Tally":
+        if keep.all():
+            return self
+        return Tally(*(getattr(self, field.name)[keep] for field in fields(Tally)))
+
+    def renumbered(self, pair: Ints, successor: Ints) -> "Tally":
+        """The same draws, with each cell moved to the given pair and next state."""
+        return Tally.of_cells(
+            pair, successor, self.count, self.mean, self.squares, self.low, self.high
+        )
+
+    def negated(self) -> "Tally":
+        return Tally(self.key, self.count, -self.mean, self.squares, -self.high, -self.low)
+
+
+def _pack(pair: Ints, successor: Ints) -> Ints:
+    key: Ints = np.left_shift(pair, _OUTCOME_BITS, dtype=np.int64)
+    key += successor
+    key += 1
+    return key
+
+
+def _combined(key: Ints, count: Ints, *moments: Floats) -> Tally:
+    order = key.argsort(kind="stable")  # linear on sorted runs
+    key, count, merged = _fold_cells(order[count[order] > 0], key, count, *moments)
+    require_within(len(key), MAX_CELLS, "distinct transitions", "merge states that behave alike")
+    return Tally(key, count, *merged)
+
+
+@kernel
+def _fold_cells(
+    order: Ints, key: Ints, count: Ints, mean: Floats, squares: Floats, low: Floats, high: Floats
+) -> tuple[Ints, Ints, Floats]:
+    size = 0
+    for i in range(len(order)):
+        size += i == 0 or key[order[i]] != key[order[i - 1]]
+    keys, counts, out = np.empty(size, np.int64), np.empty(size, np.int64), np.empty((4, size))
+    cell = -1
+    for row in order:
+        if cell < 0 or key[row] != keys[cell]:
+            cell += 1
+            keys[cell], counts[cell] = key[row], count[row]
+            out[0, cell], out[1, cell] = mean[row], squares[row]
+            out[2, cell], out[3, cell] = low[row], high[row]
+            continue
+        share = count[row] / (counts[cell] + count[row])
+        shift = mean[row] - out[0, cell]
+        out[0, cell] += share * shift
+        out[1, cell] += squares[row] + shift * shift * share * counts[cell]
+        out[2, cell] = min(out[2, cell], low[row])
+        out[3, cell] = max(out[3, cell], high[row])
+        counts[cell] += count[row]
+    return keys, counts, out
+
+
+@kernel
+def _tally_rows(key: Ints, reward: Floats) -> tuple[Ints, Ints, Floats]:
+    """Group rows in a hash table with linear probing. Cells come out in order of arrival."""
+    bits = 1
+    while 1 << bits < 2 * len(key):
+        bits += 1
+    slots = np.zeros(1 << bits, np.int32)  # one more than the cell's number; 0 is free
+    keys, counts = np.empty(len(key), np.int64), np.empty(len(key), np.int64)
+    out = np.empty((len(key), 4))
+    size = 0
+    for row in range(len(key)):
+        slot = np.int64((np.uint64(key[row]) * _GOLDEN_RATIO) >> np.uint64(64 - bits))
+        while slots[slot] and keys[slots[slot] - 1] != key[row]:
+            slot = (slot + 1) & (len(slots) - 1)
+        value = reward[row]
+        if not slots[slot]:
+            keys[size], counts[size] = key[row], 0
+            out[size, 0], out[size, 1], out[size, 2], out[size, 3] = value, 0.0, value, value
+            size += 1
+            slots[slot] = size
+        cell = slots[slot] - 1
+        counts[cell] += 1
+        shift = value - out[cell, 0]
+        if shift != 0:
+            out[cell, 0] += shift / counts[cell]
+            out[cell, 1] += shift * (value - out[cell, 0])
+            out[cell, 2] = min(out[cell, 2], value)
+            out[cell, 3] = max(out[cell, 3], value)
+    return keys[:size], counts[:size], out[:size].T

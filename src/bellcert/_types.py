@@ -1,0 +1,31 @@
+"""Type names and constants that every stage shares."""
+
+from collections.abc import Hashable, Sequence
+from enum import Enum
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Label: TypeAlias = Hashable
+Range: TypeAlias = tuple[float, float]
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.Generator | None
+
+
+class Every(Enum):
+    """The type of `ALL`."""
+
+    ALL = "ALL"
+
+    def __repr__(self) -> str:
+        return "bellcert.ALL"
+
+
+ALL: Final = Every.ALL
+"""As `start`, asks for every state at once."""
+
+END: Final = -1
+"""The index that stands for the next state of a draw that terminated."""
