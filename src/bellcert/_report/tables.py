@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellcert._report.labels import escape_formula, plain, text_of, texts_of
-from bellcert._result import Check, Interval, Need, Result
-from bellcert._types import Label
+from bellcert._result import Check, Interval, Need, Result, Tables
+from bellcert._types import Ints, Label
 
 if TYPE_CHECKING:
     import polars
@@ -30,6 +30,10 @@ def policy_steps(result: Result) -> Sequence[Mapping[Any, Any]]:
     return [result.policy] if isinstance(result.policy, Mapping) else result.policy or []
 
 
+def draws_by_state(tables: Tables) -> Ints:
+    return np.bincount(tables.space.pair_state, tables.draws, tables.space.n_states).astype(int)
+
+
 def to_frame(result: Result) -> "polars.DataFrame":
     """One row for each state; or the one row "start", if single states were not certified.
 
@@ -45,7 +49,7 @@ def to_frame(result: Result) -> "polars.DataFrame":
     columns: dict[str, Any] = {"state": _label_column(space.states), **tables.values._asdict()}
     if steps := policy_steps(result):
         columns["action"] = _action_column(result, steps[0])
-    columns["samples"] = np.bincount(space.pair_state, tables.draws, space.n_states).astype(int)
+    columns["samples"] = draws_by_state(tables)
     if result.question.target == "q":
         grids = [space.to_grid(band) for band in tables.action_values]
         for number, action in enumerate(texts_of(space.actions)):

@@ -58,7 +58,7 @@ def quantity(question: Question) -> str:
 
 def facts(result: Result) -> list[tuple[str, str]]:
     """The rest of what a reader needs, as headings with their text."""
-    rows = [("status", _status(result))]
+    rows = [("status", status(result))]
     if result.start is not None:
         rows.append(("estimate", interval_texts(result.start)[0]))
     if result.question.threshold is not None or result.question.task == "compare":
@@ -99,7 +99,7 @@ def _target(result: Result) -> str:
     return f"each of {count:,} target states" if count != 1 else "the target state"
 
 
-def _status(result: Result) -> str:
+def status(result: Result) -> str:
     if result.certified:
         return "certified, subject to the notes below" if result.notes else "certified"
     ending = _ENDINGS.get(result.stop_reason)

@@ -1,0 +1,66 @@
+"""One question from start to end: check the paths, open the source, run, and report."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import bellcert
+from bellcert._cli.matching import read_start
+from bellcert._cli.options import Options, given
+from bellcert._cli.output import deliver, require_writable
+from bellcert._cli.policies import read_policy
+from bellcert._cli.sources import open_source, options_for
+from bellcert._cli.spelling import respell, spelled_as_options
+from bellcert._cli.user_code import split_name
+from bellcert._errors import InputError
+from bellcert._result import Result
+
+
+def ask(
+    task: str, source_name: str, policy_names: Sequence[str | None], options: Options, **own: Any
+) -> int:
+    """Call `bellcert.<task>`, with the keywords `own` to it alone, and return the exit status."""
+    inputs = [split_name(name)[0] for name in (source_name, *policy_names) if name]
+    require_writable(options.output, options.run.checkpoint, inputs)
+    groups = (options.question, options.stopping, options.run)
+    keywords = given(*groups) | own
+    names = {*options_for(source_name), *own, *(name for group in groups for name in vars(group))}
+
+    def report(result: Result) -> None:
+        notes = tuple(respell(note, names) for note in result.notes)
+        deliver(replace(result, notes=notes), options.output)
+
+    with spelled_as_options(names), _cluster(keywords.pop("scheduler", None)) as executor:
+        source = open_source(source_name, given(options.source, options.log))
+        encoding = options.log.encoding or "utf-8"
+        policies = [
+            name and read_policy(name, source.space, options.question.horizon, encoding)
+            for name in policy_names
+        ]
+        keywords["start"] = read_start(options.question.start, source)
+        try:
+            result = getattr(bellcert, task)(source, *policies, executor=executor, **keywords)
+        except Exception as error:
+            if isinstance(partial := getattr(error, "result", None), Result):
+                report(partial)
+            raise
+    report(result)
+    return 0 if result.certified else 1
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+    with client:
+        yield client
