@@ -3,7 +3,27 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
-from bellcert._space import Labels
+from bellcert._errors import InputError
+from bellcert._logs.assemble import assemble
+from bellcert._logs.cells import Cells
+from bellcert._logs.columns import column_names, find_columns
+from bellcert._logs.files import BATCH_ROWS, Sheet, open_sheet
+from bellcert._logs.labels import Vocabulary
+from bellcert._logs.log import Log
+from bellcert._logs.notes import column_notes, label_notes
+from bellcert._logs.order import sort_rows
+from bellcert._logs.rewards import implied_range
+from bellcert._logs.rows import Parser, Rows
+from bellcert._logs.steps import (
+    Endings,
+    Outline,
+    check_transitions,
+    link_sequences,
+    link_transitions,
+)
+from bellcert._logs.values import Times
+from bellcert._sources.declared import Declared
+from bellcert._space import Labels, Space, preview
 from bellcert._types import Label
 
 
@@ -26,7 +46,7 @@ def read_log(
     separator: str | None = None,
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
-) -> Any:
+) -> Log:
     """Read recorded steps, for `evaluate`, `optimize` and `compare`.
 
     The columns are state, action, reward, next_state, terminated, truncated, episode, time and
@@ -59,8 +79,8 @@ def read_log(
         For rows that follow the end of their episode: "drop" them, or "restart" to read them
         as a new episode.
     repeated_times
-        For rows of one episode with the same time: "keep" all in the order of the file, or, in
-        a sequence, only the "first" or the "last".
+        For rows of one episode with the same time: "keep" all in the order of the file, or only
+        the "first" or the "last".
     time_format
         How times are written, such as "%d-%m-%Y". Numbers and ISO 8601 need none.
     terminates
@@ -76,4 +96,92 @@ def read_log(
     sheet
         The name of the sheet, if several in the workbook hold a log.
     """
-    raise NotImplementedError
+    _require_choice("ends", ends, "terminal", "censored")
+    _require_choice("after_terminal", after_terminal, "drop", "restart")
+    _require_choice("repeated_times", repeated_times, "keep", "first", "last")
+    _require_choice("decimal", decimal, ".", ",")
+    names = column_names(columns).values()
+    table = open_sheet(data, names, encoding=encoding, separator=separator, sheet=sheet)
+    parts = find_columns(table, columns)
+    _require_rewards_and_actions(table, parts, rewards, actions)
+    implied = implied_range(rewards)
+    limits = implied if reward_range is None else reward_range
+    declared = Declared.of(limits, terminates, deterministic_rewards)
+
+    listed = Space.of(states, actions)
+    state_codes = Vocabulary("states", None if states is None else listed.states, table.typed)
+    action_codes = Vocabulary("actions", None if actions is None else listed.actions, table.typed)
+    one_label = isinstance(terminal_states, str) or not isinstance(terminal_states, Iterable)
+    terminal: list[Any] = [terminal_states] if one_label else list(terminal_states)
+    endings = Endings(
+        state_codes, terminal, ends or (None if terminates else "censored"), after_terminal
+    )
+    times = Times(time_format, decimal)
+    batches = Parser(table, parts, state_codes, action_codes, times, decimal)
+    cells = Cells(state_codes, action_codes, declared)
+
+    if "next_state" in parts and "episode" not in parts:
+        steps, outline = None, _tally_stream(batches, endings, cells)
+    else:
+        steps, outline = _ordered_steps(batches, parts, endings, times, repeated_times)
+        for batch in steps.split(BATCH_ROWS):
+            cells.add(batch)
+    log = assemble(cells, steps, outline, endings, rewards)
+    log.notes = (*column_notes(table, parts, log), *log.notes, *label_notes(log, terminal, rewards))
+    return log
+
+
+def _tally_stream(batches: Iterable[Rows], endings: Endings, cells: Cells) -> Outline:
+    """Rows with no order need no memory but the tally's."""
+    if endings.ends == "terminal":
+        raise InputError(
+            "ends='terminal' needs each episode's last row, which counts and rows with no episode "
+            "do not show. Use a terminated column or terminal_states=."
+        )
+    for rows in batches:
+        cells.add(check_transitions(rows, endings))
+    return Outline()
+
+
+def _ordered_steps(
+    batches: Iterable[Rows],
+    parts: Mapping[str, int],
+    endings: Endings,
+    times: Times,
+    repeated_times: str | None,
+) -> tuple[Rows, Outline]:
+    if "next_state" in parts:
+        batches = (check_transitions(rows, endings) for rows in batches)
+    rows = Rows.join(batches)
+    sort_rows(rows, repeated_times)
+    counted = bool(times.are_numbers)
+    if "next_state" in parts:
+        return rows, link_transitions(rows, endings, counted)
+    return rows, link_sequences(rows, endings, counted, marked="episode" in parts)
+
+
+def _require_choice(name: str, value: Any, *choices: str) -> None:
+    if value is not None and value not in choices:
+        raise InputError(f"{name}= must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _require_rewards_and_actions(
+    table: Sheet, parts: Mapping[str, int], rewards: Any, actions: Any
+) -> None:
+    if "reward" in parts and rewards is not None:
+        raise InputError(
+            f"{table.name} has a reward column, and rewards= is given too. Drop rewards=, or use "
+            "columns= to map reward to None."
+        )
+    if "reward" not in parts and rewards is None:
+        raise InputError(
+            f"{table.name} has no column 'reward'. Use columns= to map reward to one of "
+            f"{preview(table.header, 20)}, or say what entering each state pays with rewards=."
+        )
+    if actions is not None and "action" not in parts:
+        raise InputError(
+            f"actions= is given, but {table.name} has no column 'action'. Use columns= to map "
+            "action to its column."
+        )
+    if callable(actions) or isinstance(actions, Mapping):
+        raise InputError("In a log every state has the same actions; give actions= as one list.")

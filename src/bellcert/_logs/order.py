@@ -1,0 +1,110 @@
+"""Puts rows in the order of their episodes, and settles what that order leaves open."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bellcert._compiled import kernel
+from bellcert._logs.rows import Rows
+from bellcert._space import pointer
+from bellcert._types import Bools, Ints
+
+
+def sort_rows(rows: Rows, repeated_times: str | None) -> None:
+    """Sort by episode and time, and add "begins", which marks each episode's first row."""
+    single = np.zeros(len(rows), np.int8)
+    episode = rows.arrays.pop("episode", single)
+    if int(episode.min()) < 0 or int(episode.max()) > 2 * len(rows):
+        episode = np.unique(episode, return_inverse=True)[1]
+    starts = pointer(episode, 0)
+    order = _grouped(episode.astype(np.int32, copy=False), starts)
+    if "time" in rows:
+        wide = np.promote_types(rows["time"].dtype, np.int32)  # fewer kernels to compile
+        _sort_runs(order, starts, rows["time"].astype(wide, copy=False))
+    rows.keep(order)
+    rows["begins"] = np.zeros(len(rows), bool)
+    rows["begins"][starts[:-1]] = True
+    if "time" in rows:
+        _settle_repeated_times(rows, repeated_times)
+
+
+def settle_late_rows(rows: Rows, closes: Bools, after_terminal: str | None) -> None:
+    """Deal with rows that follow one which `closes` their episode."""
+    late = before(closes) & ~rows["begins"]
+    if not late.any():
+        return
+    if after_terminal is None:
+        rows.refuse(
+            late,
+            f"follows row {rows['number'][late.argmax() - 1]}, which ended its episode. Pass "
+            "after_terminal='drop' to ignore such rows, or after_terminal='restart' to read them "
+            "as a new episode",
+        )
+    if after_terminal == "drop":
+        passed = np.cumsum(late)
+        rows.keep(passed == np.maximum.accumulate(passed * rows["begins"]))
+    else:
+        rows["begins"] = rows["begins"] | late
+        rows.keep(~(late & rows["terminal"]))  # a stay in a terminal state is not a new episode
+
+
+def skipped_steps(rows: Rows) -> Bools:
+    """Where times count steps (most go up by 1): the rows that come after a jump."""
+    jump = np.diff(rows["time"], prepend=rows["time"][:1])
+    within = ~rows["begins"]
+    counts_steps = 2 * np.count_nonzero(within & (jump == 1)) > np.count_nonzero(within)
+    skipped: Bools = within & (jump != 1) & (jump != 0) & counts_steps
+    return skipped
+
+
+def before(array: NDArray[Any]) -> NDArray[Any]:
+    """Each row's predecessor. The first row gets the last."""
+    return np.roll(array, 1)
+
+
+def after(array: NDArray[Any]) -> NDArray[Any]:
+    """Each row's successor. The last row gets the first, so `after(begins)` marks last rows."""
+    return np.roll(array, -1)
+
+
+def depths(begins: Bools) -> Ints:
+    """Each row's place in its episode, from 0."""
+    places = np.arange(len(begins))
+    places -= np.maximum.accumulate(places * begins)
+    return places
+
+
+def _settle_repeated_times(rows: Rows, repeated_times: str | None) -> None:
+    repeats = (rows["time"] == before(rows["time"])) & ~rows["begins"]
+    if repeated_times == "keep" or not repeats.any():
+        return
+    if repeated_times is None:
+        rows.refuse(
+            repeats,
+            f"has the same time as row {rows['number'][repeats.argmax() - 1]} of its episode. "
+            "Pass repeated_times='keep' if both are steps, in the order of the file, or "
+            "repeated_times='first' or repeated_times='last' to count only one. If they belong to "
+            "different episodes, use columns= to map episode to its column",
+        )
+    begins = rows["begins"][~repeats]
+    rows.keep(~repeats if repeated_times == "first" else ~after(repeats))
+    rows["begins"] = begins
+
+
+@kernel
+def _grouped(episode: Ints, starts: Ints) -> Ints:
+    """A stable counting sort."""
+    order, free = np.empty(len(episode), np.int64), starts.copy()
+    for row in range(len(episode)):
+        order[free[episode[row]]] = row
+        free[episode[row]] += 1
+    return order
+
+
+@kernel
+def _sort_runs(order: Ints, starts: Ints, time: Ints) -> None:
+    for episode in range(len(starts) - 1):
+        run = order[starts[episode] : starts[episode + 1]]
+        if len(run) > 1:
+            run[:] = run[np.argsort(time[run], kind="mergesort")]

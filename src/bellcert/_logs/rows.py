@@ -1,0 +1,143 @@
+"""The rows of a log as arrays of numbers."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bellcert._errors import InputError
+from bellcert._logs.files import Sheet, is_blank
+from bellcert._logs.labels import BLANK, Coder, Vocabulary
+from bellcert._logs.values import BadValue, Numbers, Times, flag, refuse
+from bellcert._types import Bools, Ints
+
+
+@dataclass
+class Rows:
+    """One array for each part that the log has, and each row's "number" for messages.
+
+    Labels are codes, a blank reward is NaN, and both flags are always there.
+    """
+
+    sheet: Sheet
+    arrays: dict[str, NDArray[Any]]
+
+    @staticmethod
+    def join(batches: Iterable["Rows"]) -> "Rows":
+        """All of at least one batch, in as little memory as holds them exactly."""
+        parts: dict[str, list[NDArray[Any]]] = {}
+        for rows in batches:
+            for part, array in rows.arrays.items():
+                parts.setdefault(part, []).append(_narrowed(array))
+        return Rows(rows.sheet, {part: np.concatenate(parts.pop(part)) for part in list(parts)})
+
+    def __len__(self) -> int:
+        return len(self["state"])
+
+    def __contains__(self, part: str) -> bool:
+        return part in self.arrays
+
+    def __getitem__(self, part: str) -> NDArray[Any]:
+        return self.arrays[part]
+
+    def __setitem__(self, part: str, array: NDArray[Any]) -> None:
+        self.arrays[part] = array
+
+    def keep(self, chosen: Bools | Ints) -> None:
+        """Select or reorder in place, so that only one array at a time is held twice."""
+        for part, array in self.arrays.items():
+            self[part] = array[chosen]
+
+    def split(self, size: int) -> Iterator["Rows"]:
+        for start in range(0, len(self), size):
+            yield Rows(self.sheet, {p: a[start : start + size] for p, a in self.arrays.items()})
+
+    def refuse(self, wrong: Bools, complaint: str, kind: type[InputError] = InputError) -> None:
+        if wrong.any():
+            raise self.sheet.error(self["number"][wrong.argmax()], complaint, kind)
+
+
+class Parser:
+    """Reads the columns at `positions`, and numbers their labels in `states` and `actions`."""
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        positions: Mapping[str, int],
+        states: Vocabulary,
+        actions: Vocabulary,
+        times: Times,
+        decimal: str | None,
+    ) -> None:
+        self._sheet, self._positions = sheet, positions
+        self._ids = pl.Categorical(pl.Categories.random())
+        flags, rewards, counts = Coder(flag), Numbers(decimal), Numbers(decimal)
+        self._readers: dict[str, Callable[[pl.Series], NDArray[Any]]] = {
+            "state": states.encode,
+            "next_state": states.encode,
+            "action": actions.encode,
+            "reward": lambda column: rewards.real(column).to_numpy(),
+            "count": lambda column: counts.counts(column).to_numpy(),
+            "terminated": lambda column: flags(column) == 1,
+            "truncated": lambda column: flags(column) == 1,
+            "episode": self._episodes,
+            "time": lambda column: times(column).to_numpy(),
+        }
+
+    def __iter__(self) -> Iterator[Rows]:
+        positions = list(self._positions.values())
+        if len(positions) == 1:  # only the other columns can tell a blank row from a missing state
+            positions += [p for p in range(len(self._sheet.header)) if p not in positions]
+        empty = True
+        for first, frame in self._sheet.batches(positions):
+            numbers = np.arange(first, first + frame.height)
+            filled = _filled_rows(frame)
+            if filled is not None:
+                frame, numbers = frame.filter(filled), numbers[filled]
+            if frame.height:
+                empty = False
+                yield self._parse(frame, numbers)
+        if empty:
+            raise InputError(f"{self._sheet.name} has no rows below its header.")
+
+    def _parse(self, frame: pl.DataFrame, numbers: Ints) -> Rows:
+        unset = np.zeros(frame.height, bool)
+        arrays = {"number": numbers, "terminated": unset, "truncated": unset}
+        for (part, position), column in zip(self._positions.items(), frame, strict=False):
+            try:
+                arrays[part] = self._readers[part](column)
+            except BadValue as bad:
+                value, name = column[bad.position], self._sheet.header[position]
+                shown = "nothing" if value is None else f"{value!r:.60}"
+                complaint = f"has {shown} in column {name!r}, {bad.complaint}"
+                raise self._sheet.error(numbers[bad.position], complaint) from None
+        rows = Rows(self._sheet, arrays)
+        rows.refuse(rows["state"] == BLANK, "has no state. Fill it in")
+        return rows
+
+    def _episodes(self, column: pl.Series) -> NDArray[Any]:
+        """Equal integers for equal ids. There may be millions, so Python sees none of them."""
+        refuse(is_blank(column), "but every row needs its episode. Fill it in")
+        if column.dtype.is_integer():
+            return column.cast(pl.Int64, wrap_numerical=True).to_numpy()
+        ids = column.cast(pl.String).str.strip_chars()
+        return ids.cast(self._ids).to_physical().to_numpy()
+
+
+def _filled_rows(frame: pl.DataFrame) -> Bools | None:
+    """Which rows are not blank; None, at little cost, if all of them."""
+    blank = pl.repeat(True, frame.height, eager=True)
+    for column in frame:
+        blank &= is_blank(column)
+        if not blank.any():
+            return None
+    return ~blank.to_numpy()
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind in "iu":
+        return array.astype(np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1)))
+    return array
