@@ -33,20 +33,32 @@ def text_of(label: Any) -> str:
     return whole[1] if (whole := _INTEGER.fullmatch(text)) else text
 
 
+class Slots:
+    """Gives equal values equal numbers from 0, across batches. Null stays null."""
+
+    def __init__(self) -> None:
+        # Polars forgets its categories as soon as no series uses them.
+        self._holder = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
+
+    def __call__(self, column: pl.Series) -> pl.Series:
+        if column.dtype.is_nested() or column.dtype.is_object():
+            column = pl.Series(map(repr, column.to_list()), dtype=pl.String)
+        return column.cast(pl.String).cast(self._holder.dtype).to_physical()
+
+
 class Coder:
     """Turns a column into integers by calling `code` once for each distinct value."""
 
     def __init__(self, code: Callable[[Any], int]) -> None:
         self._code = code
         self._direct = self._hashed = np.empty(0, np.int32)
-        self._category = pl.Categorical(pl.Categories.random())
+        self._slots = Slots()
 
     def __call__(self, column: pl.Series) -> Ints:
         if _can_index(column):
             self._direct, codes = self._look_up(self._direct, column.cast(pl.Int64), column)
         else:
-            slots = _as_text(column).cast(self._category).to_physical()
-            self._hashed, codes = self._look_up(self._hashed, slots, column)
+            self._hashed, codes = self._look_up(self._hashed, self._slots(column), column)
         return codes
 
     def _look_up(self, table: Ints, slots: pl.Series, column: pl.Series) -> tuple[Ints, Ints]:
@@ -127,12 +139,6 @@ def _can_index(column: pl.Series) -> bool:
     if column.dtype.is_integer():
         return bool(column.is_between(0, _LARGEST_DIRECT).all())
     return column.dtype == pl.Boolean
-
-
-def _as_text(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype.is_object():
-        return pl.Series(map(repr, column.to_list()), dtype=pl.String)
-    return column.cast(pl.String)
 
 
 def _hashable(value: Any) -> Any:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bellcert._errors import InputError
 from bellcert._logs.files import Sheet, is_blank
-from bellcert._logs.labels import BLANK, Coder, Vocabulary
+from bellcert._logs.labels import BLANK, Coder, Slots, Vocabulary
 from bellcert._logs.values import BadValue, Numbers, Times, flag, refuse
 from bellcert._types import Bools, Ints
 
@@ -73,7 +73,7 @@ class Parser:
         decimal: str | None,
     ) -> None:
         self._sheet, self._positions = sheet, positions
-        self._ids = pl.Categorical(pl.Categories.random())
+        self._ids = Slots()
         flags, rewards, counts = Coder(flag), Numbers(decimal), Numbers(decimal)
         self._readers: dict[str, Callable[[pl.Series], NDArray[Any]]] = {
             "state": states.encode,
@@ -123,8 +123,8 @@ class Parser:
         refuse(is_blank(column), "but every row needs its episode. Fill it in")
         if column.dtype.is_integer():
             return column.cast(pl.Int64, wrap_numerical=True).to_numpy()
-        ids = column.cast(pl.String).str.strip_chars()
-        return ids.cast(self._ids).to_physical().to_numpy()
+        ids = column.str.strip_chars() if column.dtype == pl.String else column
+        return self._ids(ids).to_numpy()
 
 
 def _filled_rows(frame: pl.DataFrame) -> Bools | None:
