@@ -37,8 +37,8 @@ class Lottery:
 
 @kernel
 def _alias_table(first: Ints, probability: Floats) -> tuple[Floats, Ints]:
-    """Walker's method: slot i of a row yields option i with chance keep[i], and else alias[i]."""
-    keep, alias = np.empty(len(probability)), np.arange(len(probability))
+    """Walker's method: slot i yields option alias[i, 0] = i with chance keep[i], or alias[i, 1]."""
+    keep, alias = np.empty(len(probability)), np.arange(len(probability)).repeat(2).reshape(-1, 2)
     for row in range(len(first) - 1):
         options = range(first[row], first[row + 1])
         for option in options:
@@ -47,7 +47,7 @@ def _alias_table(first: Ints, probability: Floats) -> tuple[Floats, Ints]:
         spare = [option for option in options if keep[option] >= 1]
         while short and spare:
             taker, giver = short.pop(), spare[-1]
-            alias[taker] = giver
+            alias[taker, 1] = giver
             keep[giver] -= 1 - keep[taker]
             if keep[giver] < 1:
                 short.append(spare.pop())
@@ -61,7 +61,6 @@ def _pick(first: Ints, keep: Floats, alias: Ints, uniform: Floats) -> Ints:
         for row in range(len(first) - 1):
             position = uniform[time, row] * (first[row + 1] - first[row])
             slot = first[row] + int(position)
-            # Arithmetic, not a branch, which the processor could not predict.
-            leaves = position - int(position) >= keep[slot]
-            picked[time, row] = slot + leaves * (alias[slot] - slot)
+            # A look-up, not a branch, which the processor could not predict.
+            picked[time, row] = alias[slot, int(position - int(position) >= keep[slot])]
     return picked

@@ -1,5 +1,6 @@
 """Sweeps from a source. Every step of a run is made, counted and checked here."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from bellcert.empire._lottery import Lottery
 from bellcert.empire._problem import Problem
 
 _BLOCK_STEPS = 1 << 16  # small enough to stay in the processor's cache
+_BLOCK_SWEEPS = 128  # merging tallies costs about as much as thirty sweeps
+_MOST_BLOCK_STEPS = 1 << 20
 
 
 class Sweeps(NamedTuple):
@@ -63,7 +66,10 @@ class Sampler:
         """Sweeps in order, in blocks of a bounded size."""
         self.require_budget(sweeps)
         draw = self._look_up if isinstance(self._source, ModelSimulator) else self._step
-        size = max(1, _BLOCK_STEPS // self.problem.entries)
+        entries = self.problem.entries
+        size = math.ceil(
+            min(max(_BLOCK_STEPS, _BLOCK_SWEEPS * entries), _MOST_BLOCK_STEPS) / entries
+        )
         for done in range(0, sweeps, size):
             block, tally = draw(min(size, sweeps - done), rng)
             yield block, self._accept(tally)

@@ -1,6 +1,7 @@
 """Draws the paper's figures and writes their numbers."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 
 import loky
@@ -61,9 +62,9 @@ def _run_trials(seeds: list[int], progress: bool | None) -> pl.DataFrame:
     shown = console.is_terminal or console.is_jupyter if progress is None else progress
     executor = loky.ProcessPoolExecutor(env={"OPENBLAS_NUM_THREADS": "1"})
     try:
-        done = executor.map(trial, CASES * (len(seeds) // len(CASES)), seeds)
-        watched = track(done, "Trials", len(seeds), console=console, disable=not shown)
-        return pl.DataFrame([row for rows in watched for row in rows])
+        futures = [executor.submit(trial, case, seed) for case, seed in zip(cycle(CASES), seeds)]
+        watched = track(futures, "Trials", console=console, disable=not shown)
+        return pl.DataFrame([row for future in watched for row in future.result()])
     finally:
         executor.shutdown(kill_workers=True)  # after Ctrl-C, do not wait for the queued trials
 
