@@ -1,7 +1,7 @@
 """Policies in the forms that users give, turned into one probability for each pair."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,9 @@ def tabulate(policy: Policy, space: Space, horizon: int | None = None, known: in
     """
     if is_staged(policy, horizon):
         assert isinstance(policy, Sequence)
-        return np.stack([_tabulate_stage(stage, space, known) for stage in policy])
+        stages = np.stack([_tabulate_stage(stage, space, known) for stage in policy])
+        _require_same_states(stages, space)
+        return stages
     return _tabulate_stage(policy, space, known)[np.newaxis]
 
 
@@ -78,6 +80,44 @@ def require_repeatable(policy: Policy, space: Space, weights: Floats, states: In
                 )
 
 
+def refuse_idle(space: Space, state: Label) -> NoReturn:
+    """Raise the error for a process that goes on in a state where it has no action."""
+    if len(space.offered(state)) and (
+        state not in space.index or space.pairs_of(space.index[state])
+    ):
+        raise InputError(
+            f"The policy has no action for state {state!r}, which is reached. Add one."
+        )
+    raise InputError(
+        f"State {state!r} is reached but has no actions. Give it one, or enter it only with "
+        "terminated=True."
+    )
+
+
+def entry_at(policy: Policy, state: Any, step: int, staged: bool) -> dict[Label, float]:
+    """The probabilities that a mapping or a function gives at one state; empty if it has none."""
+    if staged:
+        assert isinstance(policy, Sequence)
+        policy = policy[step]
+    if policy is None:
+        return {None: 1.0}
+    entry = policy(state) if callable(policy) else _look_up(policy, state)
+    return {} if entry is _ABSENT else distribution(entry, state)
+
+
+def by_label(policy: Policy, space: Space, horizon: int | None) -> Policy:
+    """`policy` as something that is asked with a label: arrays become mappings."""
+    if isinstance(policy, Mapping) or callable(policy) or is_staged(policy, horizon):
+        return policy
+    if policy is None and not space.closed:
+        raise InputError("An environment needs a policy. Pass one, or call optimize.")
+    weights = tabulate(policy, space)[0]
+    return {
+        state: {action: float(weights[z]) for action, z in space.pairs_of(number).items()}
+        for number, state in enumerate(space.states)
+    }
+
+
 def probe_states(visits: Floats) -> Ints:
     """States at which to ask a function again: a few thousand, in proportion to `visits`."""
     calls = min(int(visits.sum()), _PROBE_CALLS)
@@ -85,11 +125,35 @@ def probe_states(visits: Floats) -> Ints:
     return np.searchsorted(np.cumsum(visits), marks)
 
 
+class OpenPolicy(dict[Label, Label]):
+    """A policy on the states met so far. In any other state it takes the first action."""
+
+    space: Space
+
+    def __missing__(self, state: Label) -> Label:
+        return next(iter(self.space.offered(state)), None)
+
+
 def as_mapping(space: Space, chosen: Ints) -> dict[Label, Label]:
     """The policy that takes pair chosen[s] in state s; −1 marks a state with no action."""
     states, actions = space.pair_labels
     pairs = chosen[chosen >= 0]
-    return dict(zip(states[pairs].tolist(), actions[pairs].tolist(), strict=True))
+    entries = zip(states[pairs].tolist(), actions[pairs].tolist(), strict=True)
+    if space.closed:
+        return dict(entries)
+    policy = OpenPolicy(entries)
+    policy.space = space
+    return policy
+
+
+def _require_same_states(stages: Floats, space: Space) -> None:
+    acts = np.array([np.bincount(space.pair_state, stage, space.n_states) > 0 for stage in stages])
+    steps, states = np.nonzero(acts.any(axis=0) & ~acts)
+    if len(steps):
+        raise InputError(
+            f"The policy has no action for state {space.states[states[0]]!r} at step {steps[0]}, "
+            "though it has at other steps. List the same states at every step."
+        )
 
 
 def _is_one_or_zero(total: Any) -> Any:
@@ -118,7 +182,7 @@ def _tabulate_stage(policy: Policy, space: Space, known: int) -> Floats:
     return _from_array(policy, space)
 
 
-def _look_up(policy: Mapping[Any, Any], state: Label) -> Any:
+def _look_up(policy: Any, state: Label) -> Any:
     try:
         return policy[state]  # not `get`, which a defaultdict would not answer
     except KeyError:

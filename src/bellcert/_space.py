@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -59,19 +59,27 @@ class Space:
             sizes = np.full(len(labels), len(actions))
             chosen: Ints = np.tile(np.arange(len(actions)), len(labels))
         else:
-            actions, sizes, chosen = self._ask_actions(labels, self.actions_at)
+            actions, sizes, chosen = self._ask_actions(labels)
         owners = np.repeat(np.arange(len(self.states), len(states)), sizes)
         pair_state = np.concatenate([self.pair_state, owners])
         pair_action = np.concatenate([self.pair_action, chosen])
         return Space(states, actions, pair_state, pair_action, self.closed, self.actions_at)
 
-    def _ask_actions(
-        self, labels: Sequence[Label], actions_at: Callable[[Any], Labels]
-    ) -> tuple[Sequence[Label], Ints, Ints]:
+    def offered(self, state: Label) -> Sequence[Label]:
+        """The actions of any state, met or not."""
+        if self.actions_at is None:
+            return self.actions
+        return _listed(self.actions_at(state), f"actions({state!r})", allow_empty=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Workers rebuild the cached indexes faster than they could receive them.
+        return Space, tuple(getattr(self, field.name) for field in fields(self))
+
+    def _ask_actions(self, labels: Sequence[Label]) -> tuple[Sequence[Label], Ints, Ints]:
         numbers = dict(self.action_index)
         sizes, chosen = [], []
         for state in labels:
-            offered = _listed(actions_at(state), f"actions({state!r})", allow_empty=True)
+            offered = self.offered(state)
             sizes.append(len(offered))
             chosen += [numbers.setdefault(action, len(numbers)) for action in offered]
             require_within(len(chosen), MAX_PAIRS, "pairs", "offer fewer actions")

@@ -49,6 +49,12 @@ class Table:
         weighted = self.probability * per_outcome
         return np.bincount(self.pair, weighted, self.space.n_pairs).astype(float, copy=False)
 
+    def largest(self, per_outcome: Floats) -> Floats:
+        """The largest of 0 and `per_outcome` at each pair."""
+        largest = np.zeros(self.space.n_pairs)
+        np.maximum.at(largest, self.pair, per_outcome)
+        return largest
+
     def after(self, values: Floats) -> Floats:
         """values(next state) for each outcome, with 0 after termination."""
         return np.append(values, 0.0)[self.successor]

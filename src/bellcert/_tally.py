@@ -80,11 +80,11 @@ class Tally:
 
     @cached_property
     def pair(self) -> Ints:
-        return self.key >> _OUTCOME_BITS
+        return pair_of(self.key)
 
     @cached_property
     def successor(self) -> Ints:
-        return (self.key & _OUTCOME_MASK) - 1
+        return successor_of(self.key)
 
     @property
     def total(self) -> int:
@@ -107,6 +107,14 @@ class Tally:
 
     def negated(self) -> "Tally":
         return Tally(self.key, self.count, -self.mean, self.squares, -self.high, -self.low)
+
+
+def pair_of(key: Ints) -> Ints:
+    return key >> _OUTCOME_BITS
+
+
+def successor_of(key: Ints) -> Ints:
+    return (key & _OUTCOME_MASK) - 1
 
 
 def _pack(pair: Ints, successor: Ints) -> Ints:

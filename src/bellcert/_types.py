@@ -29,3 +29,11 @@ ALL: Final = Every.ALL
 
 END: Final = -1
 """The index that stands for the next state of a draw that terminated."""
+
+UPPER: Final = 0
+LOWER: Final = 1
+SIGNS: Final = np.array([1.0, -1.0])
+"""Bounds are kept as *ceilings*, an array of two rows with SIGNS[side]·x ≤ ceilings[side].
+
+One piece of code then serves both sides, intersecting is a minimum, and the width is a sum.
+"""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bellcert._errors import InputError
+from bellcert._policy import refuse_idle
 from bellcert._solve.graph import loops, trapped
 from bellcert._solve.linear import Resolvent
 from bellcert._solve.planner import solve_stages, solve_table
@@ -32,8 +33,7 @@ def _require_defined(table: Table, policy: Floats) -> None:
     idle = np.bincount(space.pair_state, policy.max(axis=0), space.n_states) == 0
     entered = policy.any(axis=0)[table.pair] & (table.successor != END) & idle[table.successor]
     if entered.any():
-        state = space.states[table.successor[entered.argmax()]]
-        raise InputError(f"The policy has no action for state {state!r}, which it enters; add one.")
+        refuse_idle(space, space.states[table.successor[entered.argmax()]])
 
 
 def _total(table: Table, policy: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """A known table: ground truth for experiments, and a very fast simulator."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bellcert._arguments import number, whole_number
-from bellcert._compiled import kernel
 from bellcert._errors import InputError
 from bellcert._policy import Policy, as_mapping, tabulate
 from bellcert._solve.exact import solve_exactly
 from bellcert._sources import model_formats
+from bellcert._sources.categorical import pick, tail_sums
 from bellcert._sources.declared import Declared
-from bellcert._sources.source import Generative, Novel
+from bellcert._sources.source import Generative, Novel, Stepper
 from bellcert._space import Space
 from bellcert._start import start_distribution, start_vector
 from bellcert._table import Table
@@ -160,12 +161,28 @@ class ModelSimulator(Generative):
 
     @cached_property
     def _tail(self) -> Floats:
-        return _tail_sums(self.table.pointer, self.table.probability)
+        return tail_sums(self.table.pointer, self.table.probability)
+
+    @contextmanager
+    def stepping(self, rng: np.random.Generator, horizon: int | None = None) -> Iterator[Stepper]:
+        yield self.step
+
+    def step(
+        self, state: Label, action: Label, rng: np.random.Generator
+    ) -> tuple[Label, float, bool]:
+        """One draw in labels, as a `Simulator` would make it. A terminating one stays in `state`."""
+        pair = self.space.pairs_of(self.space.locate(state))[action]
+        (successor,), (reward,) = self.sample(self.space, np.array([pair]), rng, {})
+        return (
+            state if successor == END else self.space.states[successor],
+            float(reward),
+            bool(successor == END),
+        )
 
     def sample(
         self, space: Space, pairs: Ints, rng: np.random.Generator, novel: Novel
     ) -> tuple[Ints, Floats]:
-        outcomes = _pick(self.table.pointer, self._tail, pairs, rng.random(len(pairs)))
+        outcomes = pick(self.table.pointer, self._tail, pairs, rng.random(len(pairs)))
         return self.table.successor[outcomes], self.table.reward[outcomes]
 
     def draw(
@@ -200,26 +217,3 @@ def as_generative(source: Any) -> Generative:
             f"from_gymnasium(..., access='generative'), not {source!r:.100}."
         )
     return source
-
-
-@kernel
-def _tail_sums(first_outcome: Ints, probability: Floats) -> Floats:
-    """For each outcome, the probability of it or a later outcome of the same pair."""
-    tail = probability.copy()
-    for pair in range(len(first_outcome) - 1):
-        for outcome in range(first_outcome[pair + 1] - 2, first_outcome[pair] - 1, -1):
-            tail[outcome] += tail[outcome + 1]
-    return tail
-
-
-@kernel
-def _pick(first_outcome: Ints, tail: Floats, pairs: Ints, uniform: Floats) -> Ints:
-    picked = np.empty(len(pairs), np.int64)
-    for draw in range(len(pairs)):
-        low, high = first_outcome[pairs[draw]], first_outcome[pairs[draw] + 1]
-        while high - low > 1:
-            middle = (low + high) >> 1
-            beyond = tail[middle] > uniform[draw]
-            low, high = (middle if beyond else low), (high if beyond else middle)
-        picked[draw] = low
-    return picked

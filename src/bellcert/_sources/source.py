@@ -1,12 +1,13 @@
 """What every source offers to the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
 
+from bellcert._result import Question
 from bellcert._sources.declared import Declared
 from bellcert._space import Space
 from bellcert._tally import Tally
@@ -36,21 +37,34 @@ class Source(ABC):
         Its own start distribution, if that is known.
     return_range
         Sure bounds on the return from any state at any discount, if they are known.
-    notes
-        What every result from this source should mention.
     """
 
     space: Space
     declared: Declared
     start: Mapping[Label, float] | None = None
     return_range: tuple[float, float] | None = None
-    notes: tuple[str, ...] = ()
 
-    @contextmanager
-    def stepping(self, rng: np.random.Generator, horizon: int | None = None) -> Iterator[Stepper]:
+    def notes_on(self, question: Question) -> tuple[str, ...]:
+        """What an answer to `question` from this source should mention."""
+        return ()
+
+    @abstractmethod
+    def stepping(
+        self, rng: np.random.Generator, horizon: int | None = None
+    ) -> AbstractContextManager[Stepper]:
         """Single steps in labels, for the length of one block."""
-        raise NotImplementedError
-        yield
+
+
+class Episodic(Source):
+    """A source that can only be reset and stepped on from where it is."""
+
+    env: Any
+    discrete: bool
+    """Whether its observations and actions can serve as labels."""
+
+    @abstractmethod
+    def reset(self) -> Any:
+        """Begin an episode, within `stepping`, and return its first observation."""
 
 
 class Generative(Source):

@@ -1,0 +1,138 @@
+"""Turns a study into the user's result: their sign, their labels and a point estimate."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bellcert._analysis import Analysis
+from bellcert._planning.estimate import midpoints
+from bellcert._planning.standard_error import standard_error
+from bellcert._policy import as_mapping
+from bellcert._result import Bands, Check, Interval, Result, StopReason, Tables
+from bellcert._stopping import decision, distance
+from bellcert._study import Standing, Study
+from bellcert._types import LOWER, UPPER, Bools, Floats
+
+
+def record_check(study: Study, samples: int, seconds: float) -> Check:
+    """The study's present standing, as an entry of the history."""
+    standing = study.standing()
+    widths = standing.ceilings.sum(axis=0)
+    widest = standing.ceilings[:, widths.argmax()] if len(widths) else np.zeros(2)
+    _, lower, upper = _interval(widest, study.main.problem.returns.sign)
+    return Check(samples, lower, upper, standing.error, standing.policy_gap, seconds)
+
+
+def conclude(
+    study: Study,
+    history: Sequence[Check],
+    reason: StopReason,
+    notes: Sequence[str],
+    *,
+    certified: bool,
+) -> Result:
+    question, standing, problem = study.question, study.standing(), study.main.problem
+    policy = None
+    if question.task == "optimize":
+        stages = [as_mapping(problem.space, stage) for stage in study.best_policy()[0]]
+        policy = (
+            stages[0]
+            if question.horizon is None
+            else (stages * question.horizon)[: question.horizon]
+        )
+    compared = study.analyses[: 2 if question.task == "compare" else 1]
+    errors = [standard_error(analysis) for analysis in compared]
+    start = None
+    if problem.has_start:
+        start = _interval(standing.ceilings[:, 0], problem.returns.sign)
+    tabled = question.task != "compare" and study.main.known.budget.local > -math.inf
+    return Result(
+        question=question,
+        tables=_tables(study.main, standing.error) if tabled else None,
+        start=start,
+        error=standing.error,
+        policy=policy,
+        policy_gap=standing.policy_gap,
+        standard_error=None if None in errors else math.hypot(*filter(None, errors)),
+        samples=history[-1].samples,
+        certified=certified,
+        stop_reason=reason,
+        decision=decision(question, standing),
+        history=tuple(history),
+        certificates=_certificates(study),
+        notes=tuple(notes),
+        samples_needed=None
+        if certified or reason == "stalled"
+        else _needed(study, standing, history[-1].samples),
+    )
+
+
+def _interval(ceilings: Floats, sign: float) -> Interval:
+    bands = _bands(midpoints(ceilings), ceilings, math.inf, sign)
+    return Interval(*(float(band) for band in bands))
+
+
+def _bands(estimate: Floats, ceilings: Floats, error: Floats | float, sign: float) -> Bands:
+    """The estimate, moved into its interval and to within `error` of both ends."""
+    lower, upper = -ceilings[LOWER], np.maximum(ceilings[UPPER], -ceilings[LOWER])
+    with np.errstate(invalid="ignore"):
+        value = np.clip(estimate, np.fmax(lower, upper - error), np.fmin(upper, lower + error))
+    value = np.clip(value, lower, upper)
+    # Adding 0 turns the −0.0 that negation leaves into 0.0.
+    if sign > 0:
+        return Bands(value + 0.0, lower + 0.0, upper + 0.0)
+    return Bands(0.0 - value, 0.0 - upper, 0.0 - lower)
+
+
+def _tables(analysis: Analysis, error: float) -> Tables:
+    problem, known = analysis.problem, analysis.known
+    space, sign = problem.space, problem.returns.sign
+    targeted = problem.targeted
+    if problem.start is not None:
+        targeted = problem.start > 0
+    elif problem.from_resets:
+        targeted = np.isin(np.arange(space.n_states), known.resets.successor)
+    # `error` is about a start's average, not its single states.
+    within = problem.targeted & problem.by_state
+    if problem.start is not None and not problem.all_pairs:
+        within = problem.start == 1
+    values = _bands(known.estimate, known.values, np.where(within, error, np.inf), sign)
+    pairs_within = problem.all_pairs & problem.targeted[space.pair_state]
+    q = _bands(known.q_estimate, known.q, np.where(pairs_within, error, np.inf), sign)
+    undefined = ~problem.live & (np.diff(space.first_pair) > 0)
+    return Tables(
+        space,
+        _blanked(values, undefined),
+        _blanked(q, undefined[space.pair_state]),
+        known.tally.draws(space.n_pairs),
+        targeted,
+        problem.start,
+    )
+
+
+def _blanked(bands: Bands, undefined: Bools) -> Bands:
+    return Bands(*(np.where(undefined, np.nan, band) for band in bands))
+
+
+def _certificates(study: Study) -> tuple[str, ...]:
+    known = [analysis.known for analysis in study.analyses]
+    used = {
+        "local": any(k.budget.local > -math.inf for k in known),
+        "pooled": any(k.ledger.total.any() for k in known),
+        "episode": any(k.wagers.stake.any() or k.budget.local == -math.inf for k in known),
+    }
+    return tuple(name for name, is_used in used.items() if is_used)
+
+
+def _needed(study: Study, standing: Standing, samples: int) -> int | None:
+    """The further samples that would meet the request, if the width falls as 1/√n."""
+    question = study.question
+    ratios = [distance(question, standing)]
+    if question.threshold is not None:
+        margin = abs(
+            study.main.problem.returns.sign * midpoints(standing.ceilings)[0] - question.threshold
+        )
+        ratios.append(standing.error / margin if margin else None)
+    ratio = min((r for r in ratios if r is not None), default=math.inf)
+    return math.ceil(samples * (ratio**2 - 1)) if samples and 1 < ratio < 1e9 else None

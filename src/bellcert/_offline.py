@@ -1,0 +1,165 @@
+"""Questions about draws that are given rather than planned: logs and monitors."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from bellcert._analysis import Analysis, Budget, Knowledge
+from bellcert._certificates.bonus import mean_ceiling
+from bellcert._certificates.episode import return_ceilings
+from bellcert._conclusion import conclude, record_check
+from bellcert._planning.demand import fill, local_terms
+from bellcert._result import Check, Need, Result
+from bellcert._run.stalling import endless, why_unbounded
+from bellcert._setting import Setting
+from bellcert._sources.recorded import Episodes, Recorded
+from bellcert._space import Space
+from bellcert._stopping import has_request, is_met
+from bellcert._study import Study
+from bellcert._tally import Tally
+from bellcert._types import LOWER, UPPER
+
+_NEEDS_SHOWN = 10
+
+
+class Observer:
+    """Certifies whatever draws it is given, in any order, as often as it is asked.
+
+    `share` is the part of δ that it may spend.
+    """
+
+    def __init__(self, setting: Setting, space: Space, share: float = 1.0) -> None:
+        self.setting, self.samples, self.history = setting, 0, list[Check]()
+        self._began = time.monotonic()
+        problems = setting.problems(space)
+        # Half is kept to bound all deterministic policies at once, and so whichever is chosen.
+        self._bounds_policies = setting.question.task == "optimize" and space.closed
+        self._whole = math.log(
+            setting.question.delta * share / len(problems) / (1 + self._bounds_policies)
+        )
+        analyses = [
+            Analysis(problem, Knowledge.initial(problem, self._budget(0)), cautious=True)
+            for problem in problems
+        ]
+        self.study = Study(setting.question, setting.problems, analyses)
+
+    def add(self, draws: Tally, resets: Tally | None = None) -> None:
+        self.study.dismiss_candidate()
+        for analysis in self.study.analyses:
+            analysis.add(self.study.signed(draws), resets)
+        self.samples += draws.total
+
+    def check(self) -> None:
+        study = self.study
+        study.dismiss_candidate()
+        study.check()
+        if self._bounds_policies and study.main.known.loss > 0:
+            choices = np.maximum(np.diff(study.space.first_pair), 1)
+            log_policies = (study.question.horizon or 1) * float(np.log(choices).sum())
+            study.freeze(1, study.main.known.chosen, 0, self._budget(log_policies))
+            study.analyses[-1].add(study.main.known.tally, study.main.known.resets)
+            study.analyses[-1].check()
+
+    def result(self, notes: tuple[str, ...] = ()) -> Result:
+        study, question = self.study, self.study.question
+        self.history.append(record_check(study, self.samples, time.monotonic() - self._began))
+        standing = study.standing()
+        met = is_met(question, standing)
+        certified = met or (not has_request(question) and standing.error < math.inf)
+        causes = [] if met else [why_unbounded(study) or endless(study, 30, False)]
+        if question.task == "optimize" and not study.space.closed:
+            causes.append("policy_gap is loose because unseen states may exist; declare states=.")
+        reason = "certified" if met else "data exhausted"
+        result = conclude(
+            study, self.history, reason, [*notes, *filter(None, causes)], certified=certified
+        )
+        return result if met else replace(result, needs=self._needs(result))
+
+    def _budget(self, log_count: float) -> Budget:
+        whole = self._whole - log_count
+        if not self.setting.from_resets:
+            return Budget(whole)
+        return Budget(whole + math.log(3 / 4), resets=whole + math.log(1 / 4))
+
+    def _needs(self, result: Result) -> tuple[Need, ...]:
+        """Where the rows that would meet the request, or else about halve the error, should fall."""
+        space, size = self.study.space, result.samples_needed or 3 * self.samples
+        rows = np.zeros(space.n_pairs)
+        for analysis in self.study.analyses[: len(self.setting.policies) or 1]:
+            if analysis.evidence is not None:
+                terms, added = local_terms(analysis), np.zeros(space.n_pairs)
+                for _ in range(4):
+                    added += fill(
+                        analysis.evidence,
+                        terms,
+                        analysis.evidence.n + added,
+                        max(0, size - added.sum()),
+                    )
+                rows = np.maximum(rows, added)
+        states, actions = space.pair_labels
+        most = np.argsort(-rows, kind="stable")[:_NEEDS_SHOWN]
+        return tuple(Need(states[z], actions[z], math.ceil(rows[z])) for z in most if rows[z] >= 1)
+
+
+def answer_from_record(record: Recorded, setting: Setting) -> Result:
+    """Without a policy, evaluation is of the recorded behaviour."""
+    space, tally, question = record.space, record.tally, setting.question
+    of_behaviour = question.task == "evaluate" and setting.policies[0] is None
+    if of_behaviour:
+        space, tally = _as_chain(space, tally)
+        mixed = replace(
+            record.declared,
+            deterministic_rewards=record.declared.deterministic_rewards and record.space.is_chain,
+        )
+        setting.returns = replace(setting.returns, declared=mixed)
+    episodes = None
+    if of_behaviour and setting.from_resets:
+        episodes = record.episodes(question.gamma, question.horizon)
+    failure = record.markov_failure(by_action=not of_behaviour)
+    observer = Observer(setting, space, 1.0 if episodes is None else 0.5)
+    resets = None
+    if setting.from_resets and record.first_states is not None:
+        states = np.arange(space.n_states)
+        resets = Tally.of_cells(0 * states, states, record.first_states, np.zeros(len(states)))
+    observer.add(tally, resets)
+    notes = record.notes if failure is None else (failure, *record.notes)
+    if failure is not None and episodes is not None:
+        observer.study.main.known.budget = Budget()
+        notes += ("These bounds use whole episodes alone, which need no Markov property.",)
+    observer.check()
+    if episodes is not None:
+        _bound_by_episodes(observer.study.main, episodes, question.delta / 2)
+    result = observer.result(notes)
+    if episodes is not None:
+        result = replace(
+            result, certificates=tuple(dict.fromkeys((*result.certificates, "episode")))
+        )
+    if failure is None:
+        return result
+    return replace(
+        result,
+        certified=False,
+        stop_reason="data exhausted",
+        decision=result.decision if episodes else None,
+    )
+
+
+def _as_chain(space: Space, tally: Tally) -> tuple[Space, Tally]:
+    """The same draws, with each state's actions merged into one."""
+    acting = np.unique(space.pair_state)
+    chain = Space(space.states, [None], acting, np.zeros_like(acting), space.closed)
+    merged = np.searchsorted(acting, space.pair_state[tally.pair])
+    return chain, tally.renumbered(merged, tally.successor)
+
+
+def _bound_by_episodes(analysis: Analysis, episodes: Episodes, delta: float) -> None:
+    """The lemma on the returns as one pair, which needs no trust in the order of the episodes."""
+    returns, start = analysis.problem.returns, analysis.known.start
+    scores, counts = return_ceilings(returns, episodes), np.ones(len(episodes.total))
+    for side in (UPPER, LOWER):
+        top = returns.limits()[side]
+        ceiling = mean_ceiling(scores[side], counts, top, math.log(2 / delta), returns.scale)
+        start[side] = min(start[side], ceiling)
+    analysis.require_consistent()

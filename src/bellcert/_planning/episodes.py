@@ -1,0 +1,106 @@
+"""Plans episodes: how long, how boldly to bet on them, and whether they beat single draws."""
+
+import math
+
+import numpy as np
+
+from bellcert._analysis import Analysis
+from bellcert._jobs import Play
+from bellcert._planning.demand import behaviour
+from bellcert._table import normalised
+from bellcert._tune import T
+from bellcert._types import LOWER, SIGNS, UPPER, Floats
+
+_FIRST_LENGTH = 1000
+_BOLD = 0.98
+
+
+def episode_length(analysis: Analysis, aim: float, samples: int) -> int:
+    """The step at which to cut an episode: where what is left can hardly matter to `aim`."""
+    returns = analysis.problem.returns
+    length: float = returns.horizon or math.inf
+    steps, episodes, cut = analysis.known.played
+    if returns.gamma < 1:
+        # Cutting costs the interval the whole remaining range, but only in the episodes cut.
+        slack = returns.limits().sum() * (cut + 1) / (episodes + 1) / (aim / 25)
+        length = min(length, math.log(max(slack, 1)) / -math.log(max(returns.gamma, 1e-300)))
+    return math.ceil(max(1, min(length, max(_FIRST_LENGTH, samples // 4))))
+
+
+def typical_length(analysis: Analysis, length: int) -> float:
+    steps, episodes, _ = analysis.known.played
+    return steps / episodes if episodes else min(length, 32)
+
+
+def score_moments(analysis: Analysis) -> tuple[float, float, Floats]:
+    """The mean and variance of the episodes' scores, and how far each side's have reached."""
+    wagers, limits = analysis.known.wagers, analysis.problem.returns.limits()
+    count = wagers.count[UPPER]
+    if not count.sum():
+        return float(limits[UPPER] - limits[LOWER]) / 2, float(limits.sum()) ** 2 / 4, np.zeros(2)
+    mean = (wagers.mean[UPPER] - wagers.mean[LOWER]) / 2
+    centre = count @ mean / count.sum()
+    var = count @ (wagers.var.mean(axis=0) + (mean - centre) ** 2) / count.sum()
+    return float(centre), float(var), wagers.seen.max(axis=1)
+
+
+def plan_episodes(
+    analysis: Analysis,
+    index: int,
+    aim: float,
+    steps: int,
+    limit: int,
+    samples: int,
+    *,
+    record: bool,
+) -> Play:
+    """Episodes of the analysis's own policy, with bets on their returns."""
+    problem, known = analysis.problem, analysis.known
+    length = episode_length(analysis, aim, samples)
+    typical = typical_length(analysis, length)
+    _, var, seen = score_moments(analysis)
+    baseline = _baseline(analysis, var) if record else None
+    room = problem.returns.limits() + known.start[::-1]
+    if baseline is not None:
+        room += np.max(-np.outer(SIGNS, baseline), axis=1)
+    played = known.wagers.count[UPPER].sum()
+    var_bound = var + room**2 / (4 * played + 4)
+    width = np.minimum(
+        aim, 0.9 * np.sqrt(2 * analysis.bet_level * var_bound / (played + steps / typical))
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        stake = np.fmin(width / (var_bound + width * seen * 2 / 3), _BOLD / room)
+    stake = np.where(np.isfinite(stake) & np.isin([UPPER, LOWER], known.budget.sides), stake, 0)
+    table = problem.policy if record else None
+    return Play(steps, limit, length, typical, table, "policy", index, stake, baseline)
+
+
+def _baseline(analysis: Analysis, var: float) -> Floats | None:
+    """Estimated start values, if they explain much of the variance of the returns."""
+    start, known = analysis.problem.start, analysis.known
+    if start is None or known.wagers.count[UPPER].sum() < 4 * np.count_nonzero(start):
+        return None
+    centred = np.where(start > 0, known.estimate - start @ known.estimate, 0)
+    return centred if start @ centred**2 > var / 2 else None
+
+
+def plan_exploration(analysis: Analysis, aim: float, steps: int, limit: int, samples: int) -> Play:
+    """Episodes that follow the upper bounds, and now and then the lower bounds or chance."""
+    space, evidence = analysis.problem.space, analysis.evidence
+    table = normalised(space, np.ones(space.n_pairs))[np.newaxis]
+    if evidence is not None and all(np.isfinite(view[0][1].bonus).all() for view in analysis.views):
+        optimistic, careful = (
+            np.array([behaviour(evidence, side, backup) for _, backup in analysis.views[side]])
+            for side in (UPPER, LOWER)
+        )
+        table = 0.02 * table + 0.78 * optimistic + 0.2 * careful
+    length = episode_length(analysis, 8 * aim, samples)
+    return Play(steps, limit, length, typical_length(analysis, length), table, "uniform", 0)
+
+
+def episode_cost(analysis: Analysis, aim: float) -> float:
+    """About how many steps of episodes would reach `aim`."""
+    centre, var, _ = score_moments(analysis)
+    room = analysis.problem.returns.limits() - SIGNS * centre
+    episodes = analysis.bet_level * max(2 * var / aim**2, (room.mean() + var / (2 * aim)) / aim)
+    return float(episodes * typical_length(analysis, 1))

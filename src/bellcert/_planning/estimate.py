@@ -1,0 +1,76 @@
+"""Plug-in estimates, and the policies that are picked from them."""
+
+import numpy as np
+
+from bellcert._certificates.evidence import Evidence
+from bellcert._certificates.noise import Noise
+from bellcert._certificates.plug_in import PlugIn
+from bellcert._certificates.pooled import Ledger
+from bellcert._solve.planner import solve_stages, solve_table
+from bellcert._table import aggregate, best_pairs, deterministic, normalised
+from bellcert._tally import pair_of
+from bellcert._types import LOWER, UPPER, Floats, Ints
+
+
+def midpoints(ceilings: Floats) -> Floats:
+    """The middle of each interval; its finite end, or 0, if it is unbounded."""
+    upper, lower = ceilings[UPPER], -ceilings[LOWER]
+    upper = np.where(np.isfinite(upper), upper, np.where(np.isfinite(lower), lower, 0))
+    return (upper + np.where(np.isfinite(lower), lower, upper)) / 2
+
+
+def plug_in(evidence: Evidence, values: Floats, q: Floats, guess: Floats) -> tuple[Floats, Floats]:
+    """The values and action values of the tally's model, within the ceilings `values`."""
+    policy = evidence.problem.policy_at(0)
+    undrawn = midpoints(q)
+    if policy is None:  # an action is not chosen on hope alone
+        undrawn = np.where(
+            np.isfinite(q[LOWER]), -q[LOWER], undrawn - evidence.problem.returns.scale
+        )
+    reward = np.where(evidence.n > 0, evidence.table.mean_reward, undrawn)
+    x, q = solve_table(
+        evidence.table,
+        evidence.gamma,
+        policy,
+        reward=reward,
+        guess=guess if guess.any() else None,
+        tolerance=1e-13 if evidence.gamma == 1 else 1e-7 * (1 - evidence.gamma),
+        rounds=60,
+    )
+    return np.clip(x, -values[LOWER], values[UPPER]), q
+
+
+def plug_in_stages(evidence: Evidence) -> tuple[Floats, Floats, Ints]:
+    """With a horizon: the first stage's estimates, and the best pairs of every stage."""
+    problem = evidence.problem
+    x, q, chosen = solve_stages(
+        evidence.table, evidence.gamma, problem.policy, problem.returns.horizon or 0
+    )
+    return x, q, np.array(chosen)
+
+
+def choose(evidence: Evidence, q: Floats, floor_ceilings: Floats | None = None) -> Ints:
+    """The best pair of each state by `q`; or by its lower bound, with `q` breaking ties."""
+    space = evidence.problem.space
+    if floor_ceilings is not None:
+        lower = -floor_ceilings
+        q = np.where(lower >= aggregate(space, None, lower)[space.pair_state], q, -np.inf)
+    return best_pairs(space, q)
+
+
+def mixture(evidence: Evidence, ledger: Ledger, q: Floats, doubt: Floats, chosen: Ints) -> Floats:
+    """The policy that the bets so far have backed, among the actions that may still be best.
+
+    When two actions are nearly tied the bets move between them. Mixing them in the same
+    proportion leaves the pooled certificate nothing to correct, and halves the doubt.
+    """
+    space = evidence.problem.space
+    backed = np.bincount(pair_of(ledger.key), ledger.weight.sum(axis=1), space.n_pairs)
+    plausible = q + doubt > q[chosen][space.pair_state]
+    return normalised(space, backed * plausible + 1e-300 * deterministic(space, chosen))
+
+
+def doubt(model: PlugIn, noise: Noise) -> Floats:
+    """About how far each action's true lead over the others may be from the estimated one."""
+    spread = noise.advantage - (model.q - model.x[model.space.pair_state])
+    return np.where(model.policy < 1, spread / np.maximum(1 - model.policy, 1e-6), np.inf)

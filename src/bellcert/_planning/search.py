@@ -1,0 +1,126 @@
+"""Looks for the tightest vector that the local certificate will accept, by Newton's method."""
+
+import math
+
+import numpy as np
+
+from bellcert._certificates.evidence import Backup, Evidence
+from bellcert._certificates.local import choices, image
+from bellcert._compiled import kernel
+from bellcert._solve.linear import Resolvent, Rows
+from bellcert._solve.planner import NEARLY_ONE
+from bellcert._table import expect
+from bellcert._types import END, SIGNS, Floats, Ints
+
+_ROUNDS = 40
+_PATIENT_ROUNDS = 8
+_MARGIN = 0.004
+
+
+def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Floats:
+    """A near-fixed point of the bounding operator, between the ceilings `known` of both sides.
+
+    Each step is paid a little extra, so that an approximate solution still passes the check.
+    """
+    problem = evidence.problem
+    floor, cap = -known[1 - side], known[side]
+    x = np.clip(SIGNS[side] * estimate, floor, cap)
+    for attempt in range(_ROUNDS):
+        backup = evidence.backup(x, side)
+        q = backup.ceiling
+        policy, leader = choices(problem, q, side)
+        # If Newton's method circles, a growing margin ends the search.
+        extra = _MARGIN * 1.5 ** max(0, attempt - _PATIENT_ROUNDS)
+        slack = np.abs(backup.bonus) + 1000 * evidence.rounding(x)
+        margin = extra * expect(problem.space, policy, slack)
+        if leader is not None:
+            margin = np.where(leader < 0, margin, margin[leader] + evidence.rounding(x).max())
+        wanted = image(problem, q, side) + margin
+        pinned = wanted >= cap
+        residual = np.minimum(wanted, cap) - x
+        if not np.isfinite(residual).all():
+            break
+        if (np.abs(residual) <= np.where(pinned, 0, 0.9 * margin)).all():
+            break
+        if leader is not None:
+            follows = (leader >= 0) & (leader != np.arange(len(x)))
+            residual[follows] -= residual[leader[follows]]
+        free = policy * ~pinned[problem.space.pair_state]
+        rows = linearised(evidence, side, x, backup, free, leader)
+        moved = x + Resolvent(rows).solve(residual, accuracy=1e-4)
+        if not np.isfinite(moved).all():
+            break
+        x = np.where(pinned, cap, np.clip(moved, floor, cap))
+    return x
+
+
+def linearised(
+    evidence: Evidence,
+    side: int,
+    x: Floats,
+    backup: Backup,
+    policy: Floats,
+    leader: Ints | None = None,
+) -> Rows:
+    """About the derivative of the operator at `x`: the worst chain that the draws still allow."""
+    table, space = evidence.table, evidence.problem.space
+    weight = min(evidence.gamma, NEARLY_ONE) * policy
+    follows = np.full(space.n_states, -1) if leader is None else leader
+    cells = (table.pointer, table.successor, table.probability, table.reward, SIGNS[side])
+    rate = (evidence.level + 4) / np.maximum(evidence.n, 1)
+    return Rows(
+        *_tilt(space.first_pair, weight, follows, *cells, evidence.gamma * x, rate, *backup)
+    )
+
+
+@kernel
+def _tilt(
+    first_pair: Ints,
+    weight: Floats,
+    leader: Ints,
+    pointer: Ints,
+    successor: Ints,
+    share: Floats,
+    reward: Floats,
+    sign: float,
+    future: Floats,
+    rate: Floats,
+    mean: Floats,
+    var: Floats,
+    room: Floats,
+    bonus: Floats,
+    top_state: Ints,
+) -> tuple[Floats, Ints, Ints]:
+    """Explain each bonus as a tilt towards the better draws plus a leak to the best possible one."""
+    capacity = len(successor) + len(weight) + len(leader)
+    data, column = np.empty(capacity), np.empty(capacity, np.int64)
+    starts, size = np.zeros(len(first_pair), np.int64), 0
+    for state in range(len(leader)):
+        follows = leader[state] >= 0 and leader[state] != state
+        if follows:
+            data[size], column[size] = NEARLY_ONE, leader[state]
+            size += 1
+        for z in range(first_pair[state], first_pair[state + 1]):
+            if follows or weight[z] == 0:
+                continue
+            slope, leak = 0.0, 1.0
+            if bonus[z] < room[z]:
+                slope = min(math.sqrt(2 * rate[z] / var[z]), bonus[z] / var[z], 1 / room[z])
+                leak = max(0.0, bonus[z] - slope * var[z]) / room[z]
+            begin, total = size, 0.0
+            for cell in range(pointer[z], pointer[z + 1]):
+                after = 0.0 if successor[cell] == END else future[successor[cell]]
+                tilted = share[cell] * max(
+                    0.05, 1 + slope * (sign * reward[cell] + after - mean[z])
+                )
+                total += tilted
+                if successor[cell] != END:
+                    data[size], column[size] = tilted, successor[cell]
+                    size += 1
+            for entry in range(begin, size):
+                data[entry] *= weight[z] * (1 - leak) / total
+            if top_state[z] != END:
+                data[size], column[size] = weight[z] * leak, top_state[z]
+                size += 1
+        starts[state + 1] = size
+    return data[:size], column[:size], starts
