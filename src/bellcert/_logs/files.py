@@ -17,8 +17,8 @@ import polars as pl
 
 from bellcert._errors import InputError
 
-BATCH_ROWS = 1 << 20
-BLOCK_CHARACTERS = 1 << 24
+BATCH_ROWS = 1 << 19
+BLOCK_CHARACTERS = 1 << 22
 _HEADER_SEARCH_ROWS = 100
 _SEPARATORS = ",;\t|"
 
@@ -105,7 +105,7 @@ def plain_name(name: str) -> str:
 
 
 def is_blank(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.String:
+    if column.dtype == pl.String and (column < "!").any():  # which spares most columns the strip
         return (column.str.strip_chars() == "").fill_null(True)
     return column.is_nan().fill_null(True) if column.dtype.is_float() else column.is_null()
 
@@ -156,7 +156,8 @@ def _read_pandas(frame: Any, positions: list[int]) -> Iterator[pl.DataFrame]:
 
 def _open_lazy(name: str, frame: pl.LazyFrame) -> Sheet:
     def read(positions: list[int]) -> Iterator[pl.DataFrame]:
-        yield from frame.select(pl.nth(positions)).collect_batches(chunk_size=BATCH_ROWS)
+        for batch in frame.select(pl.nth(positions)).collect_batches(chunk_size=BATCH_ROWS):
+            yield batch.rechunk()
 
     return Sheet(name, frame.collect_schema().names(), 0, True, read)
 
@@ -221,7 +222,7 @@ def _open_text(path: Path, expected: set[str], encoding: str, separator: str | N
             for block in _blocks(file):
                 frame = _parse_block(sheet, row, block, mark, positions)
                 row += frame.height
-                yield frame
+                yield frame.rechunk()
 
     sheet = Sheet(path.name, header, number + 1, False, read)
     return sheet

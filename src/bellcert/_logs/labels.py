@@ -2,22 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from bellcert._logs.values import BadValue
 from bellcert._space import preview
 from bellcert._types import Bools, Ints, Label
 
 BLANK = -1
 """The code of an empty cell."""
 
-_UNSET = -2
-_LARGEST_DIRECT = 1 << 24
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")
 
 
@@ -33,52 +29,6 @@ def text_of(label: Any) -> str:
     return whole[1] if (whole := _INTEGER.fullmatch(text)) else text
 
 
-class Slots:
-    """Gives equal values equal numbers from 0, across batches. Null stays null."""
-
-    def __init__(self) -> None:
-        # Polars forgets its categories as soon as no series uses them.
-        self._holder = pl.Series(dtype=pl.Categorical(pl.Categories.random()))
-
-    def __call__(self, column: pl.Series) -> pl.Series:
-        if column.dtype.is_nested() or column.dtype.is_object():
-            column = pl.Series(map(repr, column.to_list()), dtype=pl.String)
-        return column.cast(pl.String).cast(self._holder.dtype).to_physical()
-
-
-class Coder:
-    """Turns a column into integers by calling `code` once for each distinct value."""
-
-    def __init__(self, code: Callable[[Any], int]) -> None:
-        self._code = code
-        self._direct = self._hashed = np.empty(0, np.int32)
-        self._slots = Slots()
-
-    def __call__(self, column: pl.Series) -> Ints:
-        if _can_index(column):
-            self._direct, codes = self._look_up(self._direct, column.cast(pl.Int64), column)
-        else:
-            self._hashed, codes = self._look_up(self._hashed, self._slots(column), column)
-        return codes
-
-    def _look_up(self, table: Ints, slots: pl.Series, column: pl.Series) -> tuple[Ints, Ints]:
-        """Entry i + 1 of `table` is the code of the value in slot i; entry 0 is for null."""
-        entries = (slots + 1).fill_null(0).to_numpy()
-        if (missing := int(entries.max()) + 1 - len(table)) > 0:
-            table = np.append(table, np.full(missing, _UNSET, np.int32))
-        codes = table.take(entries)
-        if codes.min() > _UNSET:
-            return table, codes
-        new = np.flatnonzero(codes == _UNSET)
-        firsts = new[pl.Series(entries[new]).arg_unique().to_numpy()]
-        for position, value in zip(firsts.tolist(), column.gather(firsts), strict=True):
-            try:
-                table[entries[position]] = self._code(value)
-            except ValueError as error:
-                raise BadValue(position, str(error)) from None
-        return table, table.take(entries)
-
-
 class Vocabulary:
     """The states or the actions of a log. A label's code is its rank by first appearance."""
 
@@ -87,7 +37,6 @@ class Vocabulary:
         self._option, self._typed = option, typed
         self._labels = list(declared or ())
         self._codes = {text_of(label): code for code, label in enumerate(self._labels)}
-        self.encode = Coder(self._code)
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -120,7 +69,8 @@ class Vocabulary:
         place[codes[order]] = np.arange(len(codes))
         return [labels[i] for i in order], place
 
-    def _code(self, value: Any) -> int:
+    def code(self, value: Any) -> int:
+        """The code of a cell's value. A new label gets the next."""
         label = as_typed(value) if isinstance(value, str) else _hashable(value)
         if label is None or label == "" or label != label:  # NaN differs from itself
             return BLANK
@@ -135,17 +85,11 @@ class Vocabulary:
         return code
 
 
-def _can_index(column: pl.Series) -> bool:
-    if column.dtype.is_integer():
-        return bool(column.is_between(0, _LARGEST_DIRECT).all())
-    return column.dtype == pl.Boolean
-
-
 def _hashable(value: Any) -> Any:
     """Tuples, which frames hold as lists or structs, as tuples again."""
     if isinstance(value, dict):
         value = list(value.values())
-    return tuple(map(_hashable, value)) if isinstance(value, list | pl.Series) else value
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def _sort_key(label: Label) -> tuple[bool, Any]:

@@ -13,10 +13,7 @@ from bellcert._types import Bools, Ints
 
 def sort_rows(rows: Rows, repeated_times: str | None) -> None:
     """Sort by episode and time, and add "begins", which marks each episode's first row."""
-    single = np.zeros(len(rows), np.int8)
-    episode = rows.arrays.pop("episode", single)
-    if int(episode.min()) < 0 or int(episode.max()) > 2 * len(rows):
-        episode = np.unique(episode, return_inverse=True)[1]
+    episode = rows.arrays.pop("episode", np.zeros(len(rows), np.int32))
     starts = pointer(episode, 0)
     order = _grouped(episode.astype(np.int32, copy=False), starts)
     if "time" in rows:

@@ -1,7 +1,9 @@
 """The rows of a log as arrays of numbers."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bellcert._errors import InputError
+from bellcert._logs.distinct import Coder, Distinct
 from bellcert._logs.files import Sheet, is_blank
-from bellcert._logs.labels import BLANK, Coder, Slots, Vocabulary
+from bellcert._logs.labels import BLANK, Vocabulary
 from bellcert._logs.values import BadValue, Numbers, Times, flag, refuse
 from bellcert._types import Bools, Ints
 
@@ -73,16 +76,16 @@ class Parser:
         decimal: str | None,
     ) -> None:
         self._sheet, self._positions = sheet, positions
-        self._ids = Slots()
-        flags, rewards, counts = Coder(flag), Numbers(decimal), Numbers(decimal)
+        self._ids = Distinct()
+        rewards, counts = Numbers(decimal), Numbers(decimal)
         self._readers: dict[str, Callable[[pl.Series], NDArray[Any]]] = {
-            "state": states.encode,
-            "next_state": states.encode,
-            "action": actions.encode,
+            "state": Coder(states.code),
+            "next_state": Coder(states.code),
+            "action": Coder(actions.code),
             "reward": lambda column: rewards.real(column).to_numpy(),
             "count": lambda column: counts.counts(column).to_numpy(),
-            "terminated": lambda column: flags(column) == 1,
-            "truncated": lambda column: flags(column) == 1,
+            "terminated": partial(_flags, Coder(flag)),
+            "truncated": partial(_flags, Coder(flag)),
             "episode": self._episodes,
             "time": lambda column: times(column).to_numpy(),
         }
@@ -121,20 +124,19 @@ class Parser:
     def _episodes(self, column: pl.Series) -> NDArray[Any]:
         """Equal integers for equal ids. There may be millions, so Python sees none of them."""
         refuse(is_blank(column), "but every row needs its episode. Fill it in")
-        if column.dtype.is_integer():
-            return column.cast(pl.Int64, wrap_numerical=True).to_numpy()
         ids = column.str.strip_chars() if column.dtype == pl.String else column
-        return self._ids(ids).to_numpy()
+        return self._ids(ids)[0]
+
+
+def _flags(coder: Coder, column: pl.Series) -> NDArray[Any]:
+    return column.fill_null(False).to_numpy() if column.dtype == pl.Boolean else coder(column) == 1
 
 
 def _filled_rows(frame: pl.DataFrame) -> Bools | None:
     """Which rows are not blank; None, at little cost, if all of them."""
-    blank = pl.repeat(True, frame.height, eager=True)
-    for column in frame:
-        blank &= is_blank(column)
-        if not blank.any():
-            return None
-    return ~blank.to_numpy()
+    if not all(is_blank(column).any() for column in frame):
+        return None
+    return ~reduce(operator.and_, map(is_blank, frame)).to_numpy()
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
