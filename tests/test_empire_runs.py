@@ -163,7 +163,7 @@ def test_a_models_draws_are_checked_too(estimator):
         ({"source": Coin().simulator(states=None)}, "list them in states="),
         ({"source": example(actions=2)}, "needs a policy"),
         ({"source": example(actions=2), "policy": {}}, "No state has an action"),
-        ({"source": example(actions=2), "policy": {0: 0}}, "State 1 can be entered"),
+        ({"source": example(actions=2), "policy": {0: 0}}, "no action for state 1"),
         ({"source": bc.Simulator(print, states=5001, reward_range=(0, 1))}, "dense"),
     ],
 )

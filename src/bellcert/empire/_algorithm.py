@@ -182,7 +182,7 @@ class _Run:
         return 2 * self.problem.H * residual
 
     def _result(self, question: Question, sweeps: int | None, reason: StopReason) -> Result:
-        notes = self.problem.source.notes
+        notes = self.problem.source.notes_on(question)
         if not self.proved:
             notes += (
                 f"The guarantee is conditional on the contract (phi_f, phi_s) of "

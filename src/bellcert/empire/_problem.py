@@ -18,7 +18,7 @@ import numpy as np
 from bellcert._arguments import number
 from bellcert._compiled import kernel
 from bellcert._errors import InputError
-from bellcert._policy import Policy, tabulate
+from bellcert._policy import Policy, refuse_idle, tabulate
 from bellcert._sources.model import as_generative
 from bellcert._sources.source import Generative
 from bellcert._space import Space
@@ -143,11 +143,7 @@ class Problem:
     def require_action_at(self, successor: Ints) -> None:
         stranded = (successor != END) & ~self.acting[successor]
         if stranded.any():
-            state = self.space.states[successor[stranded.argmax()]]
-            raise InputError(
-                f"State {state!r} can be entered without terminating, but there is no action to "
-                "take in it. Give it one, or mark the steps into it as terminated."
-            )
+            refuse_idle(self.source.space, self.space.states[successor[stranded.argmax()]])
 
 
 @kernel

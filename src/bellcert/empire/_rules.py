@@ -38,9 +38,9 @@ class Case(NamedTuple):
         """The paper's baseline, from (28), with no constant and no logarithm."""
         return 1 / (self.epsilon**2 * (1 - self.gamma) ** 3)
 
-    def source(self) -> Generative:
-        """As in the paper, every rule is told that rewards are in [0, 1] and free of noise."""
-        return self._model().simulator(reward_range=(0, 1), deterministic_rewards=True)
+    def source(self, *, noiseless: bool = True) -> Generative:
+        """Rewards are declared to be in [0, 1] and, as in the paper, free of noise."""
+        return self._model().simulator(reward_range=(0, 1), deterministic_rewards=noiseless)
 
     def truth(self) -> Floats:
         return self._model().solve(self.gamma).q.ravel()
@@ -92,9 +92,11 @@ def default(case: Case, rng: Seed, max_samples: int | None = None) -> Run:
     """Bellcert's own certificate, asked for what EmpIRE gives: every value, or every Q."""
     asked: dict[str, Any] = {"gamma": case.gamma, "epsilon": case.epsilon, "rng": rng}
     asked |= {"start": ALL, "max_samples": max_samples, "progress": False}
+    # Told that rewards are noiseless, it could settle λ = 1.5 from the rewards alone, in a sweep.
+    source = case.source(noiseless=False)
     if case.optimizing:
-        return _run_of(bellcert.optimize(case.source(), target="q", policy_gap=math.inf, **asked))
-    return _run_of(bellcert.evaluate(case.source(), **asked))
+        return _run_of(bellcert.optimize(source, target="q", policy_gap=math.inf, **asked))
+    return _run_of(bellcert.evaluate(source, **asked))
 
 
 def _run_of(result: Result) -> Run:
