@@ -7,7 +7,7 @@ from typing import Any
 
 import bellcert
 from bellcert._cli.matching import read_start
-from bellcert._cli.options import Options, given
+from bellcert._cli.options import Options, SourceOptions, given
 from bellcert._cli.output import deliver, require_writable
 from bellcert._cli.policies import read_policy
 from bellcert._cli.sources import open_source, options_for
@@ -15,6 +15,7 @@ from bellcert._cli.spelling import respell, spelled_as_options
 from bellcert._cli.user_code import split_name
 from bellcert._errors import InputError
 from bellcert._result import Result
+from bellcert._sources.recorded import Recorded
 
 
 def ask(
@@ -24,8 +25,12 @@ def ask(
     inputs = [split_name(name)[0] for name in (source_name, *policy_names) if name]
     require_writable(options.output, options.run.checkpoint, inputs)
     groups = (options.question, options.stopping, options.run)
-    keywords = given(*groups) | own
-    names = {*options_for(source_name), *own, *(name for group in groups for name in vars(group))}
+    keywords: dict[str, Any] = given(*groups) | own | {"gamma": options.gamma}
+    names = {
+        *options_for(source_name),
+        *keywords,
+        *(name for group in groups for name in vars(group)),
+    }
 
     def report(result: Result) -> None:
         notes = tuple(respell(note, names) for note in result.notes)
@@ -47,6 +52,15 @@ def ask(
             raise
     report(result)
     return 0 if result.certified else 1
+
+
+def check_source(name: str, options: SourceOptions, rng: int | None) -> tuple[str, ...]:
+    """The names of the checks that the source passes."""
+    with spelled_as_options(options_for(name)):
+        source = open_source(name, given(options))
+        if isinstance(source, Recorded):
+            raise InputError(f"{name} is a log, and check needs a simulator or an environment.")
+        return bellcert.check_simulator(source, rng=rng)
 
 
 @contextmanager

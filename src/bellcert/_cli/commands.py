@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from bellcert._cli.options import QUESTION, STOPPING, Options, SourceOptions, given
+from bellcert._cli.options import QUESTION, STOPPING, Options, SourceOptions
 
 app = App(
     name="bellcert",
@@ -91,13 +91,9 @@ def check(
     rng: Annotated[int | None, Parameter(alias="--seed", help="A seed.")] = None,
 ) -> None:
     """Test a simulator for the mistakes that would void the guarantee."""
-    from bellcert import check_simulator
-    from bellcert._cli.sources import open_source, options_for
-    from bellcert._cli.spelling import spelled_as_options
+    from bellcert._cli.ask import check_source
 
-    with spelled_as_options(options_for(source)):
-        passed = check_simulator(open_source(source, given(options or SourceOptions())), rng=rng)
-    for name in passed:
+    for name in check_source(source, options or SourceOptions(), rng):
         print(f"passed: {name}")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from bellcert._errors import InputError
 from bellcert._report.labels import literal_of, texts_of
-from bellcert._space import preview
+from bellcert._space import Space, preview
 from bellcert._types import ALL, Label
 
 
@@ -29,6 +29,11 @@ class Matcher:
         return self._by_value.get(spelled, spelled)
 
 
+def is_listed(space: Space) -> bool:
+    """Whether all the states are known before the first draw."""
+    return space.closed and bool(space.states)
+
+
 def read_start(words: Sequence[str] | None, source: Any) -> Any:
     """The library's `start` for the words after --start."""
     if not words:
@@ -37,7 +42,7 @@ def read_start(words: Sequence[str] | None, source: Any) -> Any:
         return ALL
     space = source.space
     known = space.states or list(getattr(source, "start", None) or ())
-    state = Matcher(known, "states", complete=space.closed and bool(space.states))
+    state = Matcher(known, "states", complete=is_listed(space))
     if len(words) == 1:
         return {state(words[0]): 1.0}
     return {state(text): p for text, p in numbers_by_name(words, "--start").items()}

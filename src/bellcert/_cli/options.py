@@ -31,8 +31,6 @@ def flag(name: str) -> str:
 @Parameter(name="*", group=QUESTION)
 @dataclass(frozen=True, kw_only=True)
 class QuestionOptions:
-    gamma: float
-    """The discount, from 0 to 1. With 1, the total reward until termination."""
     horizon: int | None = None
     """Count only this many steps."""
     start: _Labels = None
@@ -141,7 +139,9 @@ class LogOptions:
 class Options:
     """All that `evaluate`, `optimize` and `compare` share."""
 
-    question: QuestionOptions
+    gamma: Annotated[float, Parameter(group=QUESTION)]
+    """The discount, from 0 to 1. With 1, the total reward until termination."""
+    question: QuestionOptions = QuestionOptions()
     stopping: StoppingOptions = StoppingOptions()
     output: OutputOptions = OutputOptions()
     run: RunOptions = RunOptions()

@@ -1,18 +1,20 @@
 """Policies in files: a table of states and actions, an array, or an object in Python code."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
 
-from bellcert._cli.matching import Matcher
+from bellcert._cli.matching import Matcher, is_listed
 from bellcert._cli.user_code import existing, load_object, names_code, split_name
 from bellcert._errors import InputError
 from bellcert._policy import Policy
 from bellcert._report.labels import literal_of, text_of, unescape_formula
-from bellcert._space import Space
+from bellcert._report.tables import FIRST_ACTION, OTHER_STATES
+from bellcert._space import Space, preview
 from bellcert._types import Label
 
 _Entries: TypeAlias = dict[Label, dict[Label, float]]
@@ -49,16 +51,28 @@ def _read_table(path: Path, space: Space, horizon: int | None, encoding: str) ->
     rows = _rows(path, encoding)
     if "step" in rows[0] and horizon is None:
         raise InputError(f"{path} has a step column, so it needs --horizon.")
-    listed = space.closed and bool(space.states)
-    state_of = Matcher(space.states, "states", complete=listed)
-    complete = bool(space.actions) and (listed or space.actions_at is None)
-    action_of = Matcher(space.actions, "actions", complete=complete)
+    steps: Mapping[Any, Mapping[Label, Any]] = _entries_by_step(path, rows, space)
+    if not is_listed(space):
+        else_first = rows[0].get(OTHER_STATES) == FIRST_ACTION
+        steps = {step: _ByText(steps[step], else_first, space) for step in steps}
+    if horizon is None or "step" not in rows[0]:
+        return steps[0]
+    if set(steps) != set(range(horizon)):
+        raise InputError(
+            f"With --horizon {horizon} the steps must be 0 to {horizon - 1}, "
+            f"but {path} has {preview(list(steps))}."
+        )
+    return [steps[step] for step in range(horizon)]
+
+
+def _entries_by_step(path: Path, rows: list[dict[str, Any]], space: Space) -> dict[Any, _Entries]:
+    state_of = Matcher(space.states, "states", complete=is_listed(space))
+    action_of = Matcher(space.actions, "actions", complete=bool(space.actions))
     steps: dict[Any, _Entries] = {}
     for row in rows:
         try:
             state, action = state_of(row["state"]), action_of(row["action"])
-            step = literal_of(row.get("step", "0") or "")
-            entry = steps.setdefault(step, {}).setdefault(state, {})
+            entry = steps.setdefault(literal_of(row.get("step", "0")), {}).setdefault(state, {})
             if action in entry or (entry and "probability" not in row):
                 raise InputError(
                     "This state already has a row. Give each state one row or, with a "
@@ -68,15 +82,7 @@ def _read_table(path: Path, space: Space, horizon: int | None, encoding: str) ->
         except InputError as error:
             cells = ", ".join(f"{name} {cell}" for name, cell in row.items())
             raise InputError(f"{path}, in the row with {cells}: {error}") from None
-    policies = {step: s if listed else _ByText(s, space) for step, s in steps.items()}
-    if horizon is None or "step" not in rows[0]:
-        return policies[0]
-    if policies.keys() != set(range(horizon)):
-        raise InputError(
-            f"With --horizon {horizon} the steps must be 0 to {horizon - 1}, but {path} has "
-            f"{len(steps)} steps, from {next(iter(steps))!r} to {next(reversed(steps))!r}."
-        )
-    return [policies[step] for step in range(horizon)]
+    return steps
 
 
 def _rows(path: Path, encoding: str) -> list[dict[str, Any]]:
@@ -84,17 +90,15 @@ def _rows(path: Path, encoding: str) -> list[dict[str, Any]]:
     from bellcert._logs.files import read_text_table
 
     table = read_text_table(path, encoding=encoding)
-    if "action" not in table.columns or table["action"].is_null().all():
+    if not {"state", "action"} <= set(table.columns) or table["action"].is_null().all():
         raise InputError(
-            f"{path} gives no actions. A policy needs the columns state and action, and may have "
-            f"probability and step; this one has {', '.join(table.columns)}."
+            f"{path} holds no policy. It needs rows under the columns state and action, and may "
+            f"have probability and step; its columns are {', '.join(table.columns)}."
         )
-    table = table.select(n for n in ("step", "state", "action", "probability") if n in table)
-    rows = table.drop_nulls("action").to_dicts()
-    for row in rows:
-        for name in ("state", "action"):
-            cell = row[name] or ""
-            row[name] = cell if path.suffix.lower() == ".parquet" else unescape_formula(cell)
+    used = ("step", "state", "action", "probability", OTHER_STATES)
+    rows = table.select(n for n in used if n in table).drop_nulls("action").fill_null("").to_dicts()
+    if path.suffix.lower() != ".parquet":
+        rows = [{name: unescape_formula(cell) for name, cell in row.items()} for row in rows]
     return rows
 
 
@@ -106,25 +110,31 @@ def _probability(cell: str) -> float:
         raise InputError(f"The probability must be a number, not {cell!r}.") from None
 
 
+@dataclass(frozen=True)
 class _ByText(Mapping[Label, Any]):
     """A policy for states that are not listed in advance: each is matched when it is first met."""
 
-    def __init__(self, written: _Entries, space: Space) -> None:
-        self._written, self._space = written, space
-        self._met: _Entries = {}
+    written: Mapping[Label, Any]
+    else_first: bool
+    # A checkpoint recognises a policy by its repr, which therefore must not change.
+    space: Space = field(repr=False)
+    _met: _Entries = field(default_factory=dict, repr=False)
 
     def __getitem__(self, state: Label) -> dict[Label, float]:
         if state not in self._met:
-            entry = self._written[state if state in self._written else literal_of(text_of(state))]
-            if self._space.actions_at is not None:
-                offered = Space.of([state], self._space.actions_at).actions
-                action_of = Matcher(offered, "actions", complete=False)
-                entry = {action_of(text_of(action)): p for action, p in entry.items()}
-            self._met[state] = entry
+            self._met[state] = self._match(state)
         return self._met[state]
 
+    def _match(self, state: Label) -> dict[Label, float]:
+        key = state if state in self.written else literal_of(text_of(state))
+        offered = self.space.offered(state)
+        if key not in self.written and self.else_first:
+            return dict.fromkeys(offered[:1], 1.0)
+        action_of = Matcher(offered, "actions", complete=False)
+        return {action_of(text_of(action)): p for action, p in self.written[key].items()}
+
     def __iter__(self) -> Iterator[Label]:
-        return iter(self._written)
+        return iter(self.written)
 
     def __len__(self) -> int:
-        return len(self._written)
+        return len(self.written)

@@ -1,7 +1,6 @@
 """A result as a figure: the values, where the samples went, and how the error fell."""
 
 import io
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from matplotlib.ticker import EngFormatter
 
 from bellcert._report.labels import text_of
 from bellcert._report.tables import draws_by_state
+from bellcert._report.text import wrapped
 from bellcert._report.wording import error_goal, guarantee, status
 from bellcert._result import Bands, Result, Tables
 from bellcert._types import Floats, Ints, Label
@@ -44,8 +44,7 @@ class _Picture(Figure):
 def plot(result: Result) -> Figure:
     with rc_context(_STYLE):
         figure = _Picture(figsize=(11, 6 if result.tables else 4.5), layout="constrained")
-        title = f"{guarantee(result)} The result is {status(result)}."
-        figure.suptitle(textwrap.fill(title, 125), x=0.01, ha="left", fontsize=11)
+        _write_captions(figure, result)
         if result.tables is None:
             left, right = figure.subplots(1, 2)
             _draw_narrowing(left, result)
@@ -55,6 +54,16 @@ def plot(result: Result) -> Figure:
             right = panels["e"]
         _draw_error(right, result)
     return figure
+
+
+def _write_captions(figure: Figure, result: Result) -> None:
+    """A figure travels without its result, so it states the guarantee and its conditions."""
+    title = guarantee(result) + ("" if result.certified else f" The result is {status(result)}.")
+    left: dict[str, Any] = {"x": 0.01, "ha": "left", "parse_math": False}
+    figure.suptitle("\n".join(wrapped(title, 125)), fontsize=11, **left)
+    if result.notes:
+        notes = wrapped(" ".join(result.notes), 165)
+        figure.supxlabel("\n".join(notes), fontsize=8, color=_GREY, **left)
 
 
 def _draw_states(above: Axes, below: Axes, result: Result, tables: Tables) -> None:
@@ -77,9 +86,9 @@ def _draw_states(above: Axes, below: Axes, result: Result, tables: Tables) -> No
         _draw_mean_counts(below, draws_by_state(tables)[order], edges)
     if result.start is not None and result.question.task != "compare":
         low, high = np.clip(result.start[1:], *limits)
-        above.axhspan(low, high, color=_ORANGE, alpha=0.3, zorder=0, label="start")
+        above.axhspan(low, high, facecolor=(_ORANGE, 0.12), edgecolor=_ORANGE, label="start")
     _mark_threshold(above, result)
-    above.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, borderaxespad=0)
+    above.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _value_limits(result: Result, tables: Tables) -> tuple[float, float]:
@@ -117,7 +126,7 @@ def _draw_each_count(axes: Axes, tables: Tables) -> None:
         stacks = zip(counts, counts.cumsum(axis=0) - counts, _ACTION_COLOURS, strict=False)
         bars = [axes.bar(places, size, 0.7, base, color=colour) for size, base, colour in stacks]
         names = [_name(action) for action in space.actions]
-        axes.legend(bars, names, title="action", loc="upper left", bbox_to_anchor=(1, 1.1))
+        axes.legend(bars, names, title="action", loc="upper left", bbox_to_anchor=(1, 1))
     else:
         axes.bar(places, draws_by_state(tables), 0.7, color=_BLUE)
     names = [_name(state) for state in space.states]

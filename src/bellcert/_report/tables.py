@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellcert._policy import OpenPolicy
 from bellcert._report.labels import escape_formula, plain, text_of, texts_of
 from bellcert._result import Check, Interval, Need, Result, Tables
 from bellcert._types import Ints, Label
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import polars
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+OTHER_STATES, FIRST_ACTION = "other_states", "first action"
+"""The column, and its text, which say what a written policy does in the states not listed."""
 
 _JSON_FIELDS = (
     *("start", "error", "policy_gap", "standard_error", "samples", "certified", "stop_reason"),
@@ -28,6 +31,10 @@ _JSON_FIELDS = (
 def policy_steps(result: Result) -> Sequence[Mapping[Any, Any]]:
     """The returned policy as one mapping for each step: none, one, or as many as the horizon."""
     return [result.policy] if isinstance(result.policy, Mapping) else result.policy or []
+
+
+def has_open_policy(result: Result) -> bool:
+    return any(isinstance(policy, OpenPolicy) for policy in policy_steps(result))
 
 
 def draws_by_state(tables: Tables) -> Ints:
@@ -59,7 +66,7 @@ def to_frame(result: Result) -> "polars.DataFrame":
 
 
 def write_table(result: Result, path: Path) -> None:
-    """Write `to_frame`, with further rows for the later steps of a policy that has them."""
+    """Write `to_frame`, with what else the policy needs: later steps, and states not met."""
     import polars as pl
 
     frame = to_frame(result)
@@ -70,6 +77,8 @@ def write_table(result: Result, path: Path) -> None:
         ]
         frame = pl.concat([frame, *later], how="diagonal")
         frame.insert_column(0, (pl.int_range(pl.len()) // len(result.states)).alias("step"))
+    if has_open_policy(result):
+        frame = frame.with_columns(pl.lit(FIRST_ACTION).alias(OTHER_STATES))
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         frame.write_parquet(path)

@@ -1,5 +1,6 @@
 """A result as plain text for terminals, and as HTML for notebooks."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 from html import escape
@@ -19,22 +20,23 @@ _ROWS_OF_A_LONG_TABLE = 10
 
 def summary(result: Result, *, with_states: bool = False) -> str:
     """The guarantee and the facts; also the first states, if asked for or if there is no start."""
-    lines = textwrap.wrap(guarantee(result), _WIDTH, break_on_hyphens=False)
+    lines = wrapped(guarantee(result), _WIDTH)
     for heading, fact in facts(result):
-        lines += textwrap.wrap(
-            fact,
-            _WIDTH,
-            initial_indent=f"  {heading:<14}",
-            subsequent_indent=" " * 16,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        first, *rest = wrapped(fact, _WIDTH - 16)
+        lines += [f"  {heading:<14}{first}", *(" " * 16 + line for line in rest)]
     if result.tables is not None and (with_states or result.start is None):
         rows, footer = _first_states(result)
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += ["", *("  " + "  ".join(map(str.rjust, row, widths)) for row in rows)]
         lines += [f"  {footer}"] if footer else []
     return "\n".join(lines)
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    """Lines that split no interval, option or number."""
+    joined = re.sub(r"(\[[^ ]+,) ", "\\1\N{NO-BREAK SPACE}", text)
+    lines = textwrap.wrap(joined, width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines]
 
 
 def to_html(result: Result) -> str:

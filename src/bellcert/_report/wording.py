@@ -4,6 +4,7 @@ import numpy as np
 
 from bellcert._report.labels import text_of
 from bellcert._report.rounding import at_most, confidence, exactly, interval_texts, roughly
+from bellcert._report.tables import has_open_policy
 from bellcert._result import Need, Question, Result
 
 _MOST_NEEDS = 5
@@ -17,22 +18,18 @@ _ENDINGS = {
 
 def guarantee(result: Result) -> str:
     """The guarantee in one sentence."""
-    question = result.question
-    subject = quantity(question)
+    question, subject = result.question, f"{_quantity(result.question)} from {_target(result)}"
     opening = f"With probability at least {confidence(question.delta)}"
-    claims = []
-    if result.start is not None:
-        _, lower, upper = interval_texts(result.start)
-        if question.task == "compare":
-            claims.append(f"policy A's {subject} from the start, minus policy B's,")
-        else:
-            claims.append(f"the {subject} from the start")
-        claims[0] += f" lies in [{lower}, {upper}]"
+    if result.stop_reason == "data exhausted" and result.tables and not result.certified:
+        # The data may have refuted this, and a note then says so.
+        opening = f"If the states are Markov, then {opening.lower()}"
+    if result.start is None:
+        claims = [f"the {subject} is within {at_most(result.error)} of its estimate"]
     else:
-        claims.append(
-            f"the {subject} from {_target(result)} is within {at_most(result.error)} "
-            "of its estimate"
-        )
+        _, lower, upper = interval_texts(result.start)
+        comparing = question.task == "compare"
+        subject = f"policy A's {subject}, minus policy B's," if comparing else f"the {subject}"
+        claims = [f"{subject} lies in [{lower}, {upper}]"]
     if question.target == "q":
         claims.append(f"every action value is within {at_most(result.error)} of its estimate")
     if result.policy_gap == 0:
@@ -42,13 +39,13 @@ def guarantee(result: Result) -> str:
     return f"{opening}, {', and '.join(claims)}."
 
 
-def quantity(question: Question) -> str:
+def _quantity(question: Question) -> str:
     """Which value is certified: one process has a different one for each gamma and horizon."""
     words = "expected total reward"
     if question.gamma < 1:
         words = f"expected discounted reward (gamma = {exactly(question.gamma)})"
     if question.horizon is not None:
-        words += f" over {_count(question.horizon, 'step')}"
+        words += f" over {question.horizon:,} step{'' if question.horizon == 1 else 's'}"
     elif question.gamma == 1:
         words += " until termination"
     if question.task == "optimize":
@@ -70,38 +67,51 @@ def facts(result: Result) -> list[tuple[str, str]]:
     seconds = f" in {result.history[-1].seconds:,.1f} s" if result.history else ""
     rows.append(("samples", f"{result.samples:,}{seconds}"))
     rows.append(("certificates", ", ".join(result.certificates) or "none"))
+    if has_open_policy(result):
+        rows.append(("policy", "takes the first action in any state that was not met"))
     rows += [("most useful", _need(need)) for need in result.needs[:_MOST_NEEDS]]
     return rows + [("note", note) for note in result.notes]
 
 
 def error_goal(result: Result) -> float | None:
-    """The error at which `epsilon` and `relative` are both met; None if neither was asked."""
-    goals = [result.question.epsilon, _relative_goal(result)]
-    return min((goal for goal in goals if goal is not None), default=None)
+    """The error at which `epsilon` and `relative` are both met, if that is known."""
+    question = result.question
+    goals = [] if question.epsilon is None else [question.epsilon]
+    if question.relative is not None and 0 < (reached := _relative_error(result)) < np.inf:
+        goals.append(result.error * question.relative / reached)
+    return min(goals, default=None)
 
 
-def _relative_goal(result: Result) -> float | None:
-    if result.question.relative is None:
-        return None
-    if result.start is not None:
-        lower, upper = np.array([result.start.lower]), np.array([result.start.upper])
-    else:
-        assert result.tables is not None  # a result has a start or states
-        lower, upper = (bound[result.tables.targeted] for bound in result.tables.values[1:])
-    smallest = np.maximum(np.maximum(lower, -upper), 0)
-    return result.question.relative * float(np.fmin.reduce(smallest, initial=np.inf))
+def _relative_error(result: Result) -> float:
+    """The most, over the target, of half an interval divided by its smallest absolute value."""
+    bounds = [] if result.start is None else [np.array([result.start[1:]]).T]
+    tables, by_action = result.tables, result.question.target == "q"
+    if tables is not None and (result.start is None or by_action):
+        bounds.append(np.array(tables.values[1:])[:, tables.targeted])
+    if tables is not None and by_action:
+        bounds.append(np.array(tables.action_values[1:]))
+    lower, upper = np.hstack(bounds)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = (upper - lower) / 2 / np.abs(np.clip(0, lower, upper))
+    return float(np.fmax.reduce(ratios, initial=0))
 
 
 def _target(result: Result) -> str:
-    count = 0 if result.tables is None else int(result.tables.targeted.sum())
-    if count == len(result.states):
+    tables = result.tables
+    if result.start is not None:
+        if tables is None or tables.start is None or np.count_nonzero(tables.start) != 1:
+            return "the start"
+        return f"the start (state {text_of(tables.space.states[int(tables.start.argmax())])})"
+    assert tables is not None  # a result has a start or states
+    count = int(tables.targeted.sum())
+    if count == tables.space.n_states:
         return "every state"
     return f"each of {count:,} target states" if count != 1 else "the target state"
 
 
 def status(result: Result) -> str:
     if result.certified:
-        return "certified, subject to the notes below" if result.notes else "certified"
+        return "certified"
     ending = _ENDINGS.get(result.stop_reason)
     return "not certified" if ending is None else f"not certified: {ending}"
 
@@ -122,13 +132,9 @@ def _shortfalls(result: Result) -> list[str]:
     question, error, short = result.question, at_most(result.error), []
     if question.epsilon is not None and result.error > question.epsilon:
         short.append(f"the error is {error}, and {exactly(question.epsilon)} was asked for")
-    goal = _relative_goal(result)
-    if question.relative is not None and goal is not None and result.error > goal:
-        means = f"which is {goal:.3g} here" if goal else "but an interval still holds 0"
-        short.append(
-            f"the error is {error}, and {question.relative * 100:g}% of the value "
-            f"was asked for, {means}"
-        )
+    if question.relative is not None and (reached := _relative_error(result)) > question.relative:
+        state = f"is {at_most(reached)}" if reached < np.inf else "has no bound yet"
+        short.append(f"the relative error {state}, and {exactly(question.relative)} was asked for")
     gap, allowed = result.policy_gap, question.policy_gap
     if gap is not None and allowed is not None and gap > allowed:
         short.append(f"the policy gap is {at_most(gap)}, and {exactly(allowed)} was asked for")
@@ -138,7 +144,3 @@ def _shortfalls(result: Result) -> list[str]:
 def _need(need: Need) -> str:
     action = "" if need.action is None else f", action {text_of(need.action)}"
     return f"about {roughly(need.rows)} more at state {text_of(need.state)}{action}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
