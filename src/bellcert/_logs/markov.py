@@ -27,12 +27,7 @@ class Facts(NamedTuple):
     describe: Callable[[int], str]
 
 
-def dependence(
-    pairs: Facts,
-    pasts: list[Facts],
-    outcomes: list[Facts],
-    false_alarm: float = FALSE_ALARM,
-) -> str | None:
+def dependence(pairs: Facts, pasts: list[Facts], outcomes: list[Facts]) -> str | None:
     """The strongest dependence of an outcome on a past, in words, if chance cannot explain it."""
     strongest, words, n_tables = 0.0, None, 0
     named = {f"outcome {i}": outcome for i, outcome in enumerate(outcomes)}
@@ -46,7 +41,7 @@ def dependence(
             if evidence.max() > strongest:
                 strongest, table = evidence.max(), tables.row(int(evidence.argmax()), named=True)
                 words = _sentence(table, pairs, past, outcome)
-    return words if strongest > math.log(max(n_tables, 1) / false_alarm) else None
+    return words if strongest > math.log(max(n_tables, 1) / FALSE_ALARM) else None
 
 
 def _tables(counts: pl.DataFrame) -> pl.DataFrame:

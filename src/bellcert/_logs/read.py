@@ -35,7 +35,7 @@ def read_log(
     rewards: Mapping[Any, float] | Callable[[Any, Any, Any], float] | None = None,
     states: Labels | None = None,
     actions: Labels | None = None,
-    terminal_states: Iterable[Label] = (),
+    terminal_states: Iterable[Label] | None = None,
     ends: Literal["terminal", "censored"] | None = None,
     after_terminal: Literal["drop", "restart"] | None = None,
     repeated_times: Literal["keep", "first", "last"] | None = None,
@@ -111,8 +111,7 @@ def read_log(
     listed = Space.of(states, actions)
     state_codes = Vocabulary("states", None if states is None else listed.states, table.typed)
     action_codes = Vocabulary("actions", None if actions is None else listed.actions, table.typed)
-    one_label = isinstance(terminal_states, str) or not isinstance(terminal_states, Iterable)
-    terminal: list[Any] = [terminal_states] if one_label else list(terminal_states)
+    terminal = _as_list(terminal_states)
     endings = Endings(
         state_codes, terminal, ends or (None if terminates else "censored"), after_terminal
     )
@@ -158,6 +157,12 @@ def _ordered_steps(
     if "next_state" in parts:
         return rows, link_transitions(rows, endings, counted)
     return rows, link_sequences(rows, endings, counted, marked="episode" in parts)
+
+
+def _as_list(labels: Any) -> list[Label]:
+    if isinstance(labels, Iterable) and not isinstance(labels, str):
+        return list(labels)
+    return [] if labels is None else [labels]
 
 
 def _require_choice(name: str, value: Any, *choices: str) -> None:

@@ -107,6 +107,7 @@ class Parser:
             raise InputError(f"{self._sheet.name} has no rows below its header.")
 
     def _parse(self, frame: pl.DataFrame, numbers: Ints) -> Rows:
+        self._refuse_second_header(frame, numbers)
         unset = np.zeros(frame.height, bool)
         arrays = {"number": numbers, "terminated": unset, "truncated": unset}
         for (part, position), column in zip(self._positions.items(), frame, strict=False):
@@ -120,6 +121,18 @@ class Parser:
         rows = Rows(self._sheet, arrays)
         rows.refuse(rows["state"] == BLANK, "has no state. Fill it in")
         return rows
+
+    def _refuse_second_header(self, frame: pl.DataFrame, numbers: Ints) -> None:
+        if self._sheet.typed or len(self._positions) == 1:
+            return
+        names = (self._sheet.header[position] for position in self._positions.values())
+        same = reduce(operator.and_, map(operator.eq, frame[:, :2], names))
+        if same.any():
+            raise self._sheet.error(
+                numbers[same.arg_true()[0]],
+                "repeats the header, as when files are joined. Remove it, and see that no two "
+                "files use the same episode id",
+            )
 
     def _episodes(self, column: pl.Series) -> NDArray[Any]:
         """Equal integers for equal ids. There may be millions, so Python sees none of them."""
@@ -140,6 +153,6 @@ def _filled_rows(frame: pl.DataFrame) -> Bools | None:
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype.kind in "iu":
+    if array.dtype.kind in "iu" and len(array):
         return array.astype(np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1)))
     return array

@@ -170,7 +170,8 @@ def _last_rows(rows: Rows, last: Bools, ends: str | None) -> tuple[Bools, Bools]
         rows.refuse(
             arrives & (np.abs(rows["reward"]) > 0),
             "has a reward but no step: a row's reward is for the step out of its state. Move the "
-            "reward to the row before, or pay for entering a state with rewards=",
+            "reward to the row before, pay for entering a state with rewards=, or leave the state "
+            "out of terminal_states=",
         )
     cut = last & ~(arrives | ended | bare)
     exits = ended & ~arrives

@@ -14,7 +14,8 @@ _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), 1),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "", "none"), 0),
 }
-_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,250 is 1¼ or 1250
+_EITHER_WAY = r"^[-+−]?[1-9]\d{0,2}([.,]\d{3})+$"  # 1,250 is 1¼ or 1250
+_NAME_THE_MARK = "which can be read in two ways. Name the decimal mark: decimal='.' or decimal=','"
 _NUMBER = re.compile(r"[-+−]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1\d\d(\d\d)?\b")
 _COMMON_ISO = (
@@ -73,7 +74,7 @@ class Numbers:
         if column.dtype == pl.String and not self._given:
             refuse(
                 column.str.strip_chars().str.contains(_EITHER_WAY),
-                "whose mark may separate decimals or thousands. Name the former with decimal=",
+                _NAME_THE_MARK,
             )
         counts = self.real(column)
         valid = counts.is_between(0, MAX_SAMPLES) & (counts == counts.floor())
@@ -83,9 +84,11 @@ class Numbers:
     def _standard(self, text: pl.Series) -> pl.Series:
         mark, other = (",", ".") if self._mark == "," else (".", ",")
         text = text.str.strip_chars().str.replace("−", "-", literal=True)
-        if self._given:
-            grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?$")
-            text = text.str.replace_all(other, "", literal=True).zip_with(grouped, text)
+        # Thousands are certain if the mark is given or follows them, or if spaces set them apart.
+        fraction = rf"([{mark}]\d*){'?' if self._given else ''}"
+        for between, tail in ((f"[{other}]", fraction), (r"[\s']", rf"([{mark}]\d*)?")):
+            grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({between}\d{{3}})+{tail}$")
+            text = text.str.replace_all(between, "").zip_with(grouped, text)
         # Swapping the marks leaves a comma, which no number has, wherever the wrong one was used.
         return text.str.replace_many([mark, other], [".", ","])
 
@@ -115,10 +118,12 @@ class Times:
     def _moments(self, text: pl.Series) -> pl.Series:
         """Python defines what a time means; polars is a faster way to the same for most."""
         for pattern in [self._format] if self._format else _COMMON_ISO:
-            with suppress(pl.exceptions.PolarsError, ValueError):
-                self._moment(text[0])
-                if "%f" not in pattern:  # which polars takes for a count of nanoseconds
-                    return text.str.to_datetime(pattern, time_unit="us", time_zone="UTC")
+            if "%f" in pattern:  # which polars takes for a count of nanoseconds
+                continue
+            with suppress(pl.exceptions.PolarsError):
+                fast = text.str.to_datetime(pattern, time_unit="us", time_zone="UTC")
+                if (fast.dt.year() >= 1000).all():  # polars takes 01-02-03 for the year 1
+                    return fast
         moments = {}
         for value in text.unique(maintain_order=True):
             try:
@@ -149,11 +154,9 @@ class Times:
 
 
 def _decimal_mark(text: pl.Series) -> str | None:
-    commas = text.str.contains(",", literal=True)
+    commas = text.str.contains(r",[^.]*$")  # in 1,250.5 the mark is the point
     if not commas.any():
         return "." if text.str.contains(".", literal=True).any() else None
     if text.filter(commas).str.strip_chars().str.contains(_EITHER_WAY).all():
-        refuse(
-            commas, "whose comma may separate decimals or thousands. Name the mark with decimal="
-        )
+        refuse(commas, _NAME_THE_MARK)
     return ","
