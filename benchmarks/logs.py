@@ -41,13 +41,25 @@ def transitions(rows: int, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
 
 def sequences(rows: int, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
     """One step of every episode at a time, in a random order of both."""
-    episodes = rows // EPISODE_LENGTH
-    moves = rng.integers(SUCCESSORS, size=(EPISODE_LENGTH, episodes), dtype=np.int16)
-    moves[0] = rng.integers(STATES, size=episodes)
+    size = rows // EPISODE_LENGTH
+    moves = rng.integers(SUCCESSORS, size=(EPISODE_LENGTH, size), dtype=np.int16)
+    moves[0] = rng.integers(STATES, size=size)
     states = moves.cumsum(axis=0, dtype=np.int16) % STATES
     for step in rng.permutation(EPISODE_LENGTH):
-        order = rng.permutation(episodes)
+        order = rng.permutation(size)
         yield pl.DataFrame({"episode": order, "time": step, "state": states[step, order]})
+
+
+def episodes(rows: int, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
+    """Transition rows with episode ids and times, which must be put in order as well."""
+    steps = pl.concat(sequences(rows, rng)).sort("episode", "time")
+    last = pl.col("time") == EPISODE_LENGTH - 1
+    yield steps.with_columns(
+        action=rng.integers(ACTIONS, size=steps.height),
+        reward=rng.random(steps.height).round(3),
+        next_state=pl.when(~last).then(pl.col("state").shift(-1)),
+        terminated=last,
+    )
 
 
 def scan(path: Path) -> pl.LazyFrame:
@@ -75,6 +87,7 @@ def read_sequences(path: Path) -> None:
 
 CASES = {
     "transitions": (transitions, group, read_transitions),
+    "episodes": (episodes, group, read_transitions),
     "sequences": (sequences, sort_and_group, read_sequences),
 }
 

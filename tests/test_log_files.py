@@ -1,5 +1,6 @@
 """Files as people save them give the same log as a clean one, or a message that names the cause."""
 
+import gzip
 from datetime import datetime
 
 import numpy as np
@@ -250,6 +251,7 @@ def test_frames_and_binary_files(tmp_path, batches):
     frame = pl.read_csv(CLEAN.encode())
     frame.write_parquet(tmp_path / "log [1].PARQUET")
     frame.write_excel(tmp_path / "log.xlsx")
+    (tmp_path / "log.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     enums = {"state": pl.Enum(["b", "café"]), "next_state": pl.Enum(["c", "b"])}
     for data in (
         frame,
@@ -259,6 +261,7 @@ def test_frames_and_binary_files(tmp_path, batches):
         frame.to_pandas().astype({"state": "category"}).set_index("action"),
         tmp_path / "log [1].PARQUET",
         str(tmp_path / "log.xlsx"),
+        tmp_path / "log.csv.gz",
     ):
         assert cells(bc.read_log(data, reward_range=(-2, 2))) == CELLS
 
@@ -269,11 +272,17 @@ def test_labels_in_frames_keep_their_types():
         return bc.read_log(pd.DataFrame(frame), rewards={}).states
 
     assert states(["1", "0"], ["0", None]) == ["0", "1"]
-    assert states([(0, 1), (2, 3)], [(2, 3), (0, 1)]) == [(0, 1), (2, 3)]
+    assert states([(0, "a"), (2, True)], [(2, True), None]) == [(0, "a"), (2, True)]
     assert states([0.5, 10.0], [2.0, np.nan]) == [0.5, 2.0, 10.0]
     assert repr(states([1, 0], [0, np.nan])) == "[0, 1]"
     with pytest.raises(bc.InputError, match="mixes types"):
         states([1, "a"], [1, 1])
+
+
+def test_a_column_of_the_wrong_type():
+    frame = pl.DataFrame({"state": [0], "next_state": [0], "reward": [[1.0, 2.0]]})
+    with pytest.raises(bc.InputError, match="Column 'reward' of the frame holds List"):
+        bc.read_log(frame, reward_range=(0, 1))
 
 
 def test_a_workbook_with_a_title_and_several_sheets(tmp_path):

@@ -165,7 +165,7 @@ def test_an_episode_that_begins_in_a_terminal_state_counts():
 
 def test_a_jump_in_a_step_counter_is_pointed_out():
     log = read("time state; 0 a; 1 a; 2 a; 5 b", terminates=False)
-    assert "such as row 3" in log.notes[0]
+    assert "jumps at row 3" in log.notes[0]
 
 
 def test_truncated_is_not_terminated():

@@ -1,6 +1,7 @@
 """Opens tables as people save them, and hands out their rows in batches."""
 
 import csv
+import gzip
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -21,6 +22,7 @@ BATCH_ROWS = 1 << 19
 BLOCK_CHARACTERS = 1 << 22
 _HEADER_SEARCH_ROWS = 100
 _SEPARATORS = ",;\t|"
+_UNREADABLE = (OSError, EOFError, csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError)
 
 Read = Callable[[list[int]], Iterator[pl.DataFrame]]
 
@@ -119,7 +121,7 @@ def _reading(name: str) -> Iterator[None]:
             f"{name} is not text in the encoding given ({error}). Name its encoding with "
             "encoding=, such as cp1252 or utf-16."
         ) from None
-    except (OSError, csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError) as error:
+    except _UNREADABLE as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read as a table: {cause:.200}") from None
 
@@ -146,12 +148,19 @@ def _open_frame(data: Any) -> Sheet:
 
 def _read_pandas(frame: Any, positions: list[int]) -> Iterator[pl.DataFrame]:
     for start in range(0, len(frame), BATCH_ROWS):
-        try:
-            yield pl.from_pandas(frame.iloc[start : start + BATCH_ROWS, positions])
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"A column of the frame mixes types ({error}). Convert it with astype(str)."
-            ) from None
+        batch = frame.iloc[start : start + BATCH_ROWS]
+        yield pl.DataFrame({str(p): _from_pandas(batch.iloc[:, p]) for p in positions})
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if isinstance(column.iloc[0], tuple):  # polars' lists hold one type, and a state may mix them
+        return pl.Series(column.tolist(), dtype=pl.Object)
+    try:
+        return pl.Series(column)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Column {column.name!r} of the frame mixes types. Convert it with astype(str)."
+        ) from None
 
 
 def _open_lazy(name: str, frame: pl.LazyFrame) -> Sheet:
@@ -175,7 +184,7 @@ def _open_workbook(path: Path, expected: set[str], sheet: str | None) -> Sheet:
     if not found:
         raise InputError(f"{path.name} is empty.")
     most = max(matches for matches, _, _ in found.values())
-    best = [name for name in found if found[name][0] == most]
+    best = [name for name in found if found[name][0] >= min(most, 2)]
     if len(best) > 1:
         raise InputError(f"{path.name} has the sheets {best}; choose one with sheet=.")
     _, above, cells = found[best[0]]
@@ -201,7 +210,7 @@ def _open_text(path: Path, expected: set[str], encoding: str, separator: str | N
     if separator is not None and len(separator.encode()) != 1:
         raise InputError(f"separator= must be one ASCII character, not {separator!r}.")
     try:
-        with path.open(encoding=encoding) as file:
+        with _text(path, encoding) as file:
             lines = [line.lstrip("\ufeff") for line in islice(file, _HEADER_SEARCH_ROWS)]
     except LookupError:
         raise InputError(f"encoding= must be one such as cp1252, not {encoding!r}.") from None
@@ -217,7 +226,7 @@ def _open_text(path: Path, expected: set[str], encoding: str, separator: str | N
     header, mark, number = max(candidates, key=lambda found: _header_score(found[0], expected))
 
     def read(positions: list[int]) -> Iterator[pl.DataFrame]:
-        with path.open(encoding=encoding) as file:
+        with _text(path, encoding) as file:
             row = len(list(islice(file, number))) + 1
             for block in _blocks(file):
                 frame = _parse_block(sheet, row, block, mark, positions)
@@ -226,6 +235,12 @@ def _open_text(path: Path, expected: set[str], encoding: str, separator: str | N
 
     sheet = Sheet(path.name, header, number + 1, False, read)
     return sheet
+
+
+def _text(path: Path, encoding: str) -> TextIO:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding=encoding)
+    return path.open(encoding=encoding)
 
 
 def _blocks(file: TextIO) -> Iterator[str]:

@@ -67,7 +67,7 @@ def after(array: NDArray[Any]) -> NDArray[Any]:
 
 def depths(begins: Bools) -> Ints:
     """Each row's place in its episode, from 0."""
-    places = np.arange(len(begins))
+    places = np.arange(len(begins), dtype=np.int32)
     places -= np.maximum.accumulate(places * begins)
     return places
 
@@ -92,7 +92,7 @@ def _settle_repeated_times(rows: Rows, repeated_times: str | None) -> None:
 @kernel
 def _grouped(episode: Ints, starts: Ints) -> Ints:
     """A stable counting sort."""
-    order, free = np.empty(len(episode), np.int64), starts.copy()
+    order, free = np.empty(len(episode), np.int32), starts.copy()
     for row in range(len(episode)):
         order[free[episode[row]]] = row
         free[episode[row]] += 1

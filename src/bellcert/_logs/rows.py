@@ -111,13 +111,19 @@ class Parser:
         unset = np.zeros(frame.height, bool)
         arrays = {"number": numbers, "terminated": unset, "truncated": unset}
         for (part, position), column in zip(self._positions.items(), frame, strict=False):
+            name = self._sheet.header[position]
             try:
                 arrays[part] = self._readers[part](column)
             except BadValue as bad:
-                value, name = column[bad.position], self._sheet.header[position]
+                value = column[bad.position]
                 shown = "nothing" if value is None else f"{value!r:.60}"
                 complaint = f"has {shown} in column {name!r}, {bad.complaint}"
                 raise self._sheet.error(numbers[bad.position], complaint) from None
+            except pl.exceptions.PolarsError:
+                raise InputError(
+                    f"Column {name!r} of {self._sheet.name} holds {column.dtype}, which cannot be "
+                    f"read as the {part}. Convert it to numbers or text."
+                ) from None
         rows = Rows(self._sheet, arrays)
         rows.refuse(rows["state"] == BLANK, "has no state. Fill it in")
         return rows

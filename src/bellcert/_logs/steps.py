@@ -204,9 +204,11 @@ def _sequence_notes(rows: Rows, counted: bool) -> list[str]:
     notes = []
     if counted and (skipped := skipped_steps(rows)).any():
         notes.append(
-            f"The time jumps at {skipped.sum():,} rows, such as row "
-            f"{rows['number'][skipped.argmax()]}. Each jump counts as one step."
+            f"The time jumps at row {rows['number'][skipped.argmax()]} ({skipped.sum():,} in all). "
+            "Each jump counts as one step."
         )
     if over := np.count_nonzero(rows["begins"] & rows["terminal"]):
-        notes.append(f"{over:,} episodes begin in a terminal state, and count with a return of 0.")
+        notes.append(
+            f"Episodes that begin in a terminal state ({over:,}) count with a return of 0."
+        )
     return notes

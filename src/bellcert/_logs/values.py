@@ -58,11 +58,14 @@ class Numbers:
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return column.cast(pl.Float64)
         text = column.cast(pl.String)
-        self._mark = self._mark or _decimal_mark(text)
-        if self._mark != ",":
-            numbers = text.cast(pl.Float64, strict=False)
-            if numbers.null_count() == text.null_count():
-                return numbers
+        numbers = text.cast(pl.Float64, strict=False)
+        plain = numbers.null_count() == text.null_count()
+        if self._mark is None and not plain and _shows_decimal_comma(text):
+            self._mark = ","
+        elif self._mark is None and text.str.contains(".", literal=True).any():
+            self._mark = "."
+        if plain and self._mark != ",":
+            return numbers
         numbers = self._standard(text).cast(pl.Float64, strict=False)
         refuse(
             numbers.is_null() & ~is_blank(text),
@@ -153,10 +156,8 @@ class Times:
         )
 
 
-def _decimal_mark(text: pl.Series) -> str | None:
+def _shows_decimal_comma(text: pl.Series) -> bool:
     commas = text.str.contains(r",[^.]*$")  # in 1,250.5 the mark is the point
-    if not commas.any():
-        return "." if text.str.contains(".", literal=True).any() else None
     if text.filter(commas).str.strip_chars().str.contains(_EITHER_WAY).all():
         refuse(commas, _NAME_THE_MARK)
-    return ","
+    return bool(commas.any())
