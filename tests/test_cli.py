@@ -208,8 +208,9 @@ def test_workers_a_cluster_and_a_resume_give_one_result(run):
         assert cluster.scheduler.n_tasks > 0
 
 
-def test_a_simulator_that_raises_shows_the_error_and_the_result_so_far(run):
-    done = run(f"optimize shop.py:fragile {ASK} --epsilon 0.001")
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_simulator_that_raises_shows_the_error_and_the_result_so_far(run, workers):
+    done = run(f"optimize shop.py:fragile {ASK} --epsilon 0.001 --workers {workers}")
     assert done.status == 2
     assert "in fragile_step: KeyError: 'lost the licence server'" in done.err
     assert "lies in" in " ".join(done.out.split())
@@ -240,6 +241,11 @@ def test_check(run):
             "optimize lake.npz --gamma 0.9 --epsilon 0.1 --reward-range 0 0.5",
             "--reward-range 0.0 0.5",
         ),
+        ("optimize lake.npz --gamma 1 --rng -1", "--rng"),
+        ("optimize lake.npz --gamma 1 --scheduler 127.0.0.1", "missing port"),
+        ("optimize FrozenLake-v1 --gamma 1 --make map_name=9x9", "KeyError('9x9')"),
+        ("reproduce --out safe.csv", "safe.csv"),
+        ("reproduce --trials 0", "trials"),
         ("optimize absent.csv --gamma 1", "There is no file absent.csv"),
         ("optimize FrozenLace-v1 --gamma 1", "FrozenLake"),
         ("optimize FrozenLake-v1 --gamma 1 --make 8x8", "name=value"),
@@ -261,6 +267,7 @@ def test_bad_input_is_status_2_with_the_cause(run, line, message):
         ("state,action\n0,1\n0,2\n", "", "already has a row"),
         ("state,action,probability\n0,1,half\n", "", "must be a number"),
         ("state,action,probability\n0,1,0.5\n", "", "sum to 1"),
+        ("state,action,probability\n0,1,nan\n", "", "sum to 1"),
         ("step,state,action\n0,0,1\n", "", "needs --horizon"),
         ("step,state,action\n1,0,1\n2,0,1\n", "--horizon 2", "steps must be 0 to 1"),
     ],

@@ -25,7 +25,19 @@ from bellcert._report.tables import write_table
 from bellcert._result import Bands, Check, Interval, Need, Question, Result, Tables
 from bellcert._space import Space
 
-AWKWARD = ["=1+1", "'=1+1", "@home", "-x", "-1", "007", "NA", "a,b", 'say "hi"', "<b>$x^$</b>"]
+AWKWARD = [
+    "=1+1",
+    "'=1+1",
+    "@home",
+    "-x",
+    "-1",
+    "007",
+    "e\u0301",
+    "NA",
+    "a,b",
+    'say "hi"',
+    "<b>$x^$</b>",
+]
 
 
 def make_result(states=2, actions=2, *, fields=(), **asked):

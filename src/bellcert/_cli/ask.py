@@ -38,9 +38,9 @@ def ask(
 
     with spelled_as_options(names), _cluster(keywords.pop("scheduler", None)) as executor:
         source = open_source(source_name, given(options.source, options.log))
-        encoding = options.log.encoding or "utf-8"
+        horizon, encoding = options.question.horizon, options.log.encoding or "utf-8"
         policies = [
-            name and read_policy(name, source.space, options.question.horizon, encoding)
+            None if name is None else read_policy(name, source.space, horizon, encoding)
             for name in policy_names
         ]
         keywords["start"] = read_start(options.question.start, source)
@@ -69,10 +69,11 @@ def _cluster(address: str | None) -> Iterator[Any]:
         yield None
         return
     try:
-        from distributed import Client
+        from distributed import Client, comm
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
     try:
+        comm.get_address_host_port(address)  # a Client that fails on this hangs at exit
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None

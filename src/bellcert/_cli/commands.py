@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from bellcert._cli.options import QUESTION, STOPPING, Options, SourceOptions
+from bellcert._cli.options import QUESTION, STOPPING, Options, Seed, SourceOptions, Switch
 
 app = App(
     name="bellcert",
@@ -88,7 +88,7 @@ def check(
     /,
     *,
     options: SourceOptions | None = None,
-    rng: Annotated[int | None, Parameter(alias="--seed", help="A seed.")] = None,
+    rng: Annotated[Seed, Parameter(help="A seed.")] = None,
 ) -> None:
     """Test a simulator for the mistakes that would void the guarantee."""
     from bellcert._cli.ask import check_source
@@ -102,8 +102,8 @@ def reproduce(
     *,
     out: Path = Path("figures"),
     trials: int | None = None,
-    rng: Annotated[int | None, Parameter(alias="--seed")] = None,
-    progress: Annotated[bool | None, Parameter(negative_bool="no-")] = None,
+    rng: Seed = None,
+    progress: Switch = None,
 ) -> None:
     """Draw the figures of the EmpIRE paper, and write their numbers as CSV.
 

@@ -1,5 +1,6 @@
 """From the texts on a command line or in a file to the source's own labels."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,16 +18,21 @@ class Matcher:
 
     def __init__(self, labels: Sequence[Label], kind: str, *, complete: bool = True) -> None:
         self._labels, self._kind, self._complete = labels, kind, complete
-        self._by_text = dict(zip(map(str.strip, texts_of(labels)), labels, strict=True))
+        self._by_text = dict(zip(map(_as_typed, texts_of(labels)), labels, strict=True))
         self._by_value = dict(zip(labels, labels, strict=True))
 
     def __call__(self, text: str) -> Label:
-        if text in self._by_text:
-            return self._by_text[text]
+        if (typed := _as_typed(text)) in self._by_text:
+            return self._by_text[typed]
         spelled = literal_of(text)
         if self._complete and spelled not in self._by_value:
             raise InputError(f"{text!r} is not one of the {self._kind} {preview(self._labels)}.")
         return self._by_value.get(spelled, spelled)
+
+
+def _as_typed(text: str) -> str:
+    """Texts that look the same: an accent may be one character or two, and cells are trimmed."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def is_listed(space: Space) -> bool:

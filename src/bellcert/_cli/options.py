@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 
 _Labels: TypeAlias = Annotated[list[str] | None, Parameter(consume_multiple=True, metavar="LABEL")]
 _Pairs: TypeAlias = Annotated[
     list[str] | None, Parameter(consume_multiple=True, metavar="NAME=VALUE")
 ]
 _Range: TypeAlias = Annotated[tuple[float, float] | None, Parameter(metavar="LOW HIGH")]
-_Switch: TypeAlias = Annotated[bool | None, Parameter(negative_bool="no-")]
+Switch: TypeAlias = Annotated[bool | None, Parameter(negative_bool="no-")]
+Seed: TypeAlias = Annotated[
+    int | None, Parameter(alias="--seed", validator=validators.Number(gte=0))
+]
 
 QUESTION = Group.create_ordered("Question")
 STOPPING = Group.create_ordered("When to stop")
@@ -72,7 +75,7 @@ class OutputOptions:
 @Parameter(name="*", group=Group.create_ordered("Running"))
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    rng: Annotated[int | None, Parameter(alias="--seed")] = None
+    rng: Seed = None
     """A seed. One seed gives one result, with any number of workers."""
     workers: int | None = None
     """The number of local processes that draw."""
@@ -80,7 +83,7 @@ class RunOptions:
     """Draw on the Dask cluster with this scheduler."""
     checkpoint: Path | None = None
     """A file to save the run to, and to resume it from."""
-    progress: _Switch = None
+    progress: Switch = None
     """Show progress on stderr. By default, only on a terminal."""
 
 
@@ -116,7 +119,7 @@ class LogOptions:
     """Declare that there are no other states. A single number n stands for 0 to n - 1."""
     actions: _Labels = None
     """All the actions, if the log does not show them all; or their number."""
-    terminates: _Switch = None
+    terminates: Switch = None
     """With no-, declare that the process never ends."""
     after_terminal: Literal["drop", "restart"] | None = None
     """What to do with rows that follow the end of their episode."""

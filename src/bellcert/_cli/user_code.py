@@ -1,6 +1,7 @@
 """Objects named as file.py:name, and errors raised by the code in such files."""
 
 import importlib.util
+import re
 import sys
 import traceback
 from functools import cache
@@ -12,6 +13,7 @@ from bellcert._errors import InputError
 
 # The prefix keeps a file such as queue.py from replacing the module of that name.
 _PREFIX = "_bellcert_file_"
+_FRAME = re.compile(r'File "(.+)", (line \d+, in .+)')
 
 
 def split_name(text: str) -> tuple[Path, str]:
@@ -44,23 +46,14 @@ def existing(path: Path) -> Path:
     return path
 
 
-def raised_in_user_code(error: Exception) -> bool:
-    return bool(_user_lines(error))
-
-
-def describe_failure(error: Exception) -> str:
-    """The exception, and the last line of the user's own that it passed through."""
-    what = "".join(traceback.format_exception_only(error)).rstrip()
-    lines = _user_lines(error)
-    return f"{lines[-1]}: {what}" if lines else what
-
-
-def _user_lines(error: Exception) -> list[str]:
-    return [
-        f"{frame.f_code.co_filename}, line {line}, in {frame.f_code.co_name}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").startswith(_PREFIX)
-    ]
+def users_line(error: Exception) -> str | None:
+    """The last line of the user's own that `error` passed through."""
+    files = {module.__file__ for name, module in sys.modules.items() if name.startswith(_PREFIX)}
+    # A worker's traceback arrives only as text, and cloudpickle has renamed the file.
+    files.add("<dynamic-code>")
+    frames = _FRAME.findall("".join(traceback.format_exception(error)))
+    lines = [f"{file}, {place}" for file, place in frames if file in files]
+    return lines[-1] if lines else None
 
 
 @cache

@@ -80,7 +80,7 @@ def _draw_states(above: Axes, below: Axes, result: Result, tables: Tables) -> No
         _draw_each_value(above, bands)
         _draw_each_count(below, tables)
     else:
-        order = np.argsort(bands.value, kind="stable")
+        order = np.lexsort((bands.upper, bands.value))
         edges = np.unique(np.linspace(0, len(order), _MOST_COLUMNS + 1).astype(int))
         _draw_value_envelope(above, Bands(*(band[order] for band in bands)), edges)
         _draw_mean_counts(below, draws_by_state(tables)[order], edges)
