@@ -136,7 +136,9 @@ def test_repr_says_what_is_short(asked, fields, expected):
 
 
 def test_repr_of_an_uncertified_log_states_its_premise():
-    result = make_result(fields={"certified": False, "stop_reason": "data exhausted"})
+    fields = {"certified": False, "stop_reason": "data exhausted", "notes": ("Not Markov.",)}
+    result = make_result(fields=fields)
+    assert "not certified: see the notes" in words(result)
     assert words(result).startswith("If the states are Markov, then with probability")
 
 

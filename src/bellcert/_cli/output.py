@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -49,7 +50,8 @@ def deliver(result: Result, output: OutputOptions) -> None:
     """Print first: if a file then cannot be written, the answer is still not lost."""
     text = result.to_json() if output.json else summary(result, with_states=bool(result.policy))
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    with suppress(BrokenPipeError):  # a reader such as `head` may stop early; the files still count
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
     if output.out is not None:
         write_table(result, output.out)
     if output.plot is not None:

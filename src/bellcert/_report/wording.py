@@ -112,6 +112,8 @@ def _target(result: Result) -> str:
 def status(result: Result) -> str:
     if result.certified:
         return "certified"
+    if result.stop_reason == "data exhausted" and result.notes and result.samples_needed is None:
+        return "not certified: see the notes"
     ending = _ENDINGS.get(result.stop_reason)
     return "not certified" if ending is None else f"not certified: {ending}"
 
