@@ -5,11 +5,11 @@ Exits with 1 if the default's saving at γ = 0.99 is not above 1000× in all fou
 python benchmarks/empire_figures.py
 """
 
+import os
 import re
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import polars as pl
@@ -38,17 +38,18 @@ def describe(savings: pl.DataFrame, errors: pl.DataFrame, seconds: float) -> str
     runs = errors.filter(rule="default")["trials"].sum()
     missed = " | ".join(str(errors.filter(rule=rule)["violations"].sum()) for rule in RULES)
     lines.append(f"| Final bounds that were wrong, of {runs} at all γ | | {missed} |")
-    return "\n".join(["", *lines, "", f"The run took {seconds:.0f} s.", "", ""])
+    took = f"The run took {seconds:.0f} s of processor time, which it spreads over the cores."
+    return "\n".join(["", *lines, "", took, "", ""])
 
 
 def main() -> bool:
     (DOCS / "figures").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        out, began = Path(folder), time.perf_counter()
+        out = Path(folder)
         for path in reproduce(out, rng=0):
             if path.suffix == ".png":
                 shutil.copyfile(path, DOCS / "figures" / path.name.replace("figure", "empire"))
-        seconds = time.perf_counter() - began
+        seconds = sum(os.times()[:4])  # workers included
         savings = read(out, Evaluate="1b", Optimise="3").filter(gamma=0.99)
         text = describe(savings, read(out, Evaluate="2", Optimise="4"), seconds)
     page = DOCS / "empire.md"

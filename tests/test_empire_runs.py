@@ -1,5 +1,6 @@
 """EmpIRE on users' simulators: counting, stopping short, refusals, and the figures."""
 
+import itertools
 import json
 
 import numpy as np
@@ -189,15 +190,16 @@ def test_the_lighter_rule_doubles_from_four_squared_horizons():
 
 
 def test_reproduce_writes_every_figure_with_its_numbers(tmp_path, monkeypatch, capsys):
-    cheap = [Case(task, lam, 0.9, 0.1) for task in (False, True) for lam in (1.0, 1.5)]
+    cheap = [Case(*case, 0.1) for case in itertools.product((False, True), (1.0, 1.5), (0.8, 0.9))]
     monkeypatch.setattr("bellcert.empire.reproduce.CASES", cheap)
-    paths = reproduce(tmp_path / "new", trials=2, rng=0, progress=True)
+    paths = reproduce(tmp_path / "new", trials=1, rng=0, progress=True)
     names = [f"figure-{n}.{kind}" for n in ("1a", "1b", "2", "3", "4") for kind in ("png", "csv")]
     assert [path.name for path in paths] == names
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in paths[::2])
     run, saving, error = (pl.read_csv(path) for path in paths[1:6:2])
-    assert run.select("rule", "series").n_unique() == saving.height == 6
-    assert saving.filter(rule="printed")["median_sweeps"].to_list() == [289_252 + 200] * 2
+    assert run.select("rule", "series").n_unique() == 6
+    assert saving.height == 3 * 4
+    assert saving.filter(rule="printed", gamma=0.9)["median_sweeps"].to_list() == [289_452] * 2
     assert (error["mean_error"] < error["mean_bound"]).all()
     assert "100%" in capsys.readouterr().err
 

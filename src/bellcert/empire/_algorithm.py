@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -128,8 +127,8 @@ class _Run:
         except InputError:  # it may undo an assumption of the earlier bounds
             raise
         except Exception as error:
-            with suppress(AttributeError):
-                error.result = self._result(question, sweeps, "interrupted")  # type: ignore[attr-defined]
+            error.result = self._result(question, sweeps, "interrupted")  # type: ignore[attr-defined]
+            error.add_note("The bounds certified so far are in this exception's `result`.")
             raise
         return self._result(question, sweeps, "certified")
 

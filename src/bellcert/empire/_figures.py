@@ -42,7 +42,7 @@ def saving_figure(summary: pl.DataFrame) -> Figure:
             curve = summary.filter(rule=rule, lam=lam)
             axes.plot(_horizon(curve), curve["mean_saving"], style, c=color, label=f"λ = {lam:g}")
         _label_horizons(axes)
-    row[0].legend(frameon=False, loc="upper left", ncols=3)
+    row[0].legend(frameon=False, loc="upper left")
     return figure
 
 
