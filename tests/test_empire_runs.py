@@ -192,6 +192,7 @@ def test_the_lighter_rule_doubles_from_four_squared_horizons():
 def test_reproduce_writes_every_figure_with_its_numbers(tmp_path, monkeypatch, capsys):
     cheap = [Case(*case, 0.1) for case in itertools.product((False, True), (1.0, 1.5), (0.8, 0.9))]
     monkeypatch.setattr("bellcert.empire.reproduce.CASES", cheap)
+    monkeypatch.setattr("bellcert.empire._experiments.TRACED", cheap[0])
     paths = reproduce(tmp_path / "new", trials=1, rng=0, progress=True)
     names = [f"figure-{n}.{kind}" for n in ("1a", "1b", "2", "3", "4") for kind in ("png", "csv")]
     assert [path.name for path in paths] == names
