@@ -12,17 +12,16 @@ from bellcert._certificates.episode import Wagers
 from bellcert._certificates.evidence import Backup, Evidence
 from bellcert._certificates.noise import Noise, bound_noise
 from bellcert._certificates.plug_in import PlugIn
-from bellcert._certificates.policy_gap import loss_from_regrets, rivalry
-from bellcert._certificates.pooled import Ledger, Line, wealth_line
+from bellcert._certificates.policy_gap import loss_from_regrets, regret
+from bellcert._certificates.pooled import Ledger, Line, Targets, wealth_line
 from bellcert._errors import AssumptionError
 from bellcert._planning import estimate
 from bellcert._planning.search import search
 from bellcert._problem import Problem
-from bellcert._table import aggregate
 from bellcert._tally import Tally
 from bellcert._types import LOWER, UPPER, Floats, Ints
 
-_NOISE_ROUNDS = 5
+_NOISE_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,8 @@ class Knowledge:
     ----------
     values, q, start
         Ceilings, of shapes (2, S), (2, D) and (2,).
-    estimate, q_estimate, doubt
-        The plug-in values, and how uncertain each action's lead over the others is.
+    estimate, q_estimate
+        The plug-in values.
     chosen, loss
         When optimising: the pair to take at each stage and state, and a bound on what that loses.
     played
@@ -64,7 +63,6 @@ class Knowledge:
     q: Floats = field(default_factory=lambda: np.empty((2, 0)))
     estimate: Floats = field(default_factory=lambda: np.empty(0))
     q_estimate: Floats = field(default_factory=lambda: np.empty(0))
-    doubt: Floats = field(default_factory=lambda: np.empty(0))
     chosen: Ints = field(default_factory=lambda: np.empty((1, 0), np.int64))
     loss: float = math.inf
     played: tuple[int, int, int] = (0, 0, 0)
@@ -80,6 +78,7 @@ class Pooling(NamedTuple):
 
     model: PlugIn
     noise: Noise
+    targets: Targets
     lines: dict[int, Line]
 
 
@@ -94,7 +93,8 @@ class Analysis:
         self, problem: Problem, known: Knowledge, *, pools: bool = False, cautious: bool = False
     ) -> None:
         self.known, self.cautious = known, cautious
-        self.pools = pools and problem.returns.horizon is None and known.budget.bets > -math.inf
+        self.pools = pools and problem.returns.horizon is None and problem.policy is not None
+        self.pools &= known.budget.bets > -math.inf or problem.contested
         self.evidence: Evidence | None = None
         self.views: list[list[tuple[Floats, Backup]]] = []
         self.pooling: Pooling | None = None
@@ -104,11 +104,10 @@ class Analysis:
         """Take up `problem`, which may have more states than before."""
         self.problem, known = problem, self.known
         states, pairs = problem.space.n_states, problem.space.n_pairs
-        known.values = np.minimum(_padded(known.values, states, np.inf), problem.prior)
-        known.q = np.minimum(_padded(known.q, pairs, np.inf), problem.returns.limits()[:, None])
-        known.estimate = _padded(known.estimate, states, 0.0)
-        known.q_estimate = _padded(known.q_estimate, pairs, 0.0)
-        known.doubt = _padded(known.doubt, pairs, np.inf)
+        known.values = np.minimum(padded(known.values, states, np.inf), problem.prior)
+        known.q = np.minimum(padded(known.q, pairs, np.inf), problem.returns.limits()[:, None])
+        known.estimate = padded(known.estimate, states, 0.0)
+        known.q_estimate = padded(known.q_estimate, pairs, 0.0)
 
     def add(self, draws: Tally, resets: Tally | None = None) -> None:
         """Take in transitions, whose rewards are already multiplied by the sign, and resets."""
@@ -125,14 +124,6 @@ class Analysis:
         """The log-wealth that one target and side reaches only with its share of δ."""
         budget = self.known.budget
         return math.log(len(budget.sides) * len(self.known.ledger.total)) - budget.bets
-
-    @property
-    def targets(self) -> Floats:
-        """Shape (S, T): the distributions that the pooled certificate bets on."""
-        problem = self.problem
-        if problem.start is None or problem.by_state:
-            return np.diag(problem.live.astype(float))
-        return problem.start[:, np.newaxis]
 
     def start_estimate(self) -> float:
         """The mean return of the episodes or else the plug-in value, within the start's interval."""
@@ -157,6 +148,19 @@ class Analysis:
         self._check_start()
         self.require_consistent()
 
+    def narrow(self, values: Floats, start: Floats) -> None:
+        """Take in ceilings from another certificate, and carry them over to the action values."""
+        known, evidence = self.known, self.evidence
+        known.values, known.start = np.minimum(known.values, values), np.minimum(known.start, start)
+        stationary = self.problem.returns.horizon is None
+        for side in (UPPER, LOWER):
+            if evidence is not None and stationary and np.isfinite(known.values[side]).all():
+                known.q[side] = np.fmin(
+                    known.q[side], evidence.backup(known.values[side], side).ceiling
+                )
+        self._tie_start_to_states()
+        self.require_consistent()
+
     def _check_states(self, evidence: Evidence) -> None:
         known = self.known
         known.estimate, known.q_estimate = estimate.plug_in(
@@ -171,11 +175,10 @@ class Analysis:
         self.require_consistent()
         if self.problem.policy is None:
             floor = known.q[LOWER] if self.cautious else None
-            known.chosen = estimate.choose(evidence, known.q_estimate, floor)[np.newaxis]
-        self.pooling = self._pool(evidence) if self.pools or self.problem.policy is None else None
-        if self.problem.policy is None:
-            regret = self._regret(evidence, known.q, known.chosen[0])
-            known.loss = loss_from_regrets(evidence, [regret], known.chosen[0])
+            chosen = estimate.choose(evidence, known.q_estimate, floor)
+            known.chosen = chosen[np.newaxis]
+            known.loss = loss_from_regrets(evidence, [regret(evidence, known.q, chosen)], chosen)
+        self.pooling = self._pool(evidence) if self.pools else None
 
     def _check_stages(self, evidence: Evidence) -> None:
         known = self.known
@@ -193,78 +196,54 @@ class Analysis:
             ]
             if self.cautious:
                 known.chosen = np.array([estimate.choose(evidence, -stage[LOWER]) for stage in q])
-            regrets = [
-                self._regret(evidence, *stage) for stage in zip(q, known.chosen, strict=True)
-            ]
+            regrets = [regret(evidence, *stage) for stage in zip(q, known.chosen, strict=True)]
             known.loss = loss_from_regrets(evidence, regrets, known.chosen[0])
-
-    def _regret(self, evidence: Evidence, q: Floats, chosen: Ints) -> float:
-        """A bound on V(s) − Q(s, chosen) in every state."""
-        regret = aggregate(self.problem.space, None, rivalry(evidence, q, chosen))
-        if self.pooling is not None:
-            share = self.pooling.model.policy[chosen]
-            mixed = (share > 0) & (chosen >= 0)
-            regret[mixed] = np.minimum(regret[mixed], self.pooling.noise.loss[mixed] / share[mixed])
-        return float(regret.max())
 
     def _pool(self, evidence: Evidence) -> Pooling | None:
         known, problem = self.known, self.problem
         if not (np.isfinite(known.values).all() and np.isfinite(known.q[:, problem.covered]).all()):
             return None
-        policy = problem.policy_at(0)
-        if policy is None:
-            policy = estimate.mixture(
-                evidence, known.ledger, known.q_estimate, known.doubt, known.chosen[0]
-            )
-        model = PlugIn(evidence, policy, estimate.midpoints(known.q), dense=True)
+        assert problem.policy is not None
+        model = PlugIn(evidence, problem.policy[0], estimate.midpoints(known.q), dense=True)
         if not model.terminates:
             return None
-        noise, lines = self._settle(model, None), {}
-        if len(known.ledger.key) and (model.is_dense or not problem.by_state):
-            lines = self._bet(model, noise)
-            if problem.by_state:  # narrower values shrink the noise, which narrows them again
-                noise = self._settle(model, noise, rounds=1)
-                lines = self._bet(model, noise)
-        for side in (UPPER, LOWER):
-            known.q[side] = np.fmin(
-                known.q[side], evidence.backup(known.values[side], side).ceiling
+        noise = self._settle(model, _NOISE_ROUNDS if model.is_dense else 1)
+        if problem.start is not None and not problem.by_state:
+            targets = Targets(model, problem.start[:, np.newaxis])
+            return Pooling(model, noise, targets, self._lines(targets, noise))
+        targets = Targets(model, np.diag(1.0 * problem.live))
+        lines = self._lines(targets, noise)
+        if lines:
+            self.narrow(
+                np.array([line.ceiling(self.bet_level) for line in lines.values()]), known.start
             )
-        if problem.policy is None:
-            known.doubt = estimate.doubt(model, noise)
-        return Pooling(model, noise, lines)
+        return Pooling(model, noise, targets, lines)
 
-    def _settle(self, model: PlugIn, noise: Noise | None, rounds: int = _NOISE_ROUNDS) -> Noise:
+    def _settle(self, model: PlugIn, rounds: int) -> Noise:
+        """Bound the noise again and again, until that stops helping."""
+        known, noise, size = self.known, None, math.inf
         for _ in range(rounds):
-            previous, noise = noise, bound_noise(model, self.known.values, self.known.q, noise)
-            self.known.values = noise.values
-            change = (
-                0.0
-                if previous is None
-                else np.mean((noise.zeta + 1e-300) / (previous.zeta + 1e-300))
+            noise = bound_noise(model, known.values, known.q, noise)
+            known.values = noise.values
+            size, before = (
+                float(np.log(model.average(noise.zeta.sum(axis=0)) + 1e-300).mean()),
+                size,
             )
-            if change > 0.97 or not model.is_dense:
+            if size > before - 0.02:
                 break
         assert noise is not None
         return noise
 
-    def _bet(self, model: PlugIn, noise: Noise) -> dict[int, Line]:
-        known, targets = self.known, self.targets
-        with np.errstate(invalid="ignore", divide="ignore"):  # a bet too bold to bound gives NaN
-            lines = {
-                s: wealth_line(known.ledger, model, noise, targets, s) for s in known.budget.sides
-            }
-            if self.problem.by_state:
-                for side, line in lines.items():
-                    ceiling = (line.offset + self.bet_level) / line.stake
-                    known.values[side] = np.fmin(known.values[side], ceiling)
-        return lines
+    def _lines(self, targets: Targets, noise: Noise) -> dict[int, Line]:
+        ledger, sides = self.known.ledger, self.known.budget.sides
+        return {
+            side: wealth_line(ledger, targets, noise, side) for side in sides if len(ledger.key)
+        }
 
     def _check_start(self) -> None:
         problem, known = self.problem, self.known
-        if problem.start is not None:
-            support = problem.start > 0
-            known.start = np.minimum(known.start, known.values[:, support] @ problem.start[support])
-        elif problem.from_resets and known.budget.resets > -math.inf:
+        self._tie_start_to_states()
+        if problem.from_resets and known.budget.resets > -math.inf:
             known.start = np.minimum(known.start, [self._reset_ceiling(s) for s in (UPPER, LOWER)])
         if problem.by_state or known.budget.bets == -math.inf:
             return
@@ -272,8 +251,13 @@ class Analysis:
         for side in known.budget.sides:
             line = (lines[side].stake[0], lines[side].offset[0]) if side in lines else (0.0, 0.0)
             known.start[side] = known.wagers.ceiling(side, self.bet_level, known.start, *line)
-        if problem.start is not None and problem.start.max() == 1:
-            known.values[:, problem.start.argmax()] = known.start
+        self._tie_start_to_states()
+
+    def _tie_start_to_states(self) -> None:
+        start, known = self.problem.start, self.known
+        if start is not None:
+            known.start = np.minimum(known.start, known.values[:, start > 0] @ start[start > 0])
+            known.values[:, start == 1] = known.start[:, np.newaxis]
 
     def _reset_ceiling(self, side: int) -> float:
         """The lemma once more, with the reset as a pair that pays nothing and is not discounted."""
@@ -299,6 +283,6 @@ class Analysis:
                 )
 
 
-def _padded(array: Floats, size: int, fill: float) -> Floats:
+def padded(array: Floats, size: int, fill: float) -> Floats:
     extra = np.full((*array.shape[:-1], size - array.shape[-1]), fill)
     return np.concatenate([array, extra], axis=-1)

@@ -8,10 +8,15 @@ import numba
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Compile on first use, serially and with IEEE arithmetic, and cache the machine code."""
     try:
-        compiled = numba.njit(cache=True, error_model="numpy")(function)
+        compiled = numba.njit(cache=True, error_model="numpy", **options)(function)
     except RuntimeError:  # neither the package folder nor the user's cache is writable
-        compiled = numba.njit(error_model="numpy")(function)
+        compiled = numba.njit(error_model="numpy", **options)(function)
     return cast(_Function, compiled)
+
+
+def summing_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered, so that they use vector instructions."""
+    return kernel(function, fastmath={"reassoc"})

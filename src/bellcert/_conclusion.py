@@ -41,8 +41,7 @@ def conclude(
             if question.horizon is None
             else (stages * question.horizon)[: question.horizon]
         )
-    compared = study.analyses[: 2 if question.task == "compare" else 1]
-    errors = [standard_error(analysis) for analysis in compared]
+    errors = [standard_error(analysis) for analysis in study.asked]
     start = None
     if problem.has_start:
         start = _interval(standing.ceilings[:, 0], problem.returns.sign)
@@ -119,7 +118,7 @@ def _certificates(study: Study) -> tuple[str, ...]:
     known = [analysis.known for analysis in study.analyses]
     used = {
         "local": any(k.budget.local > -math.inf for k in known),
-        "pooled": any(k.ledger.total.any() for k in known),
+        "pooled": any(ledger.total.any() for ledger in study.ledgers),
         "episode": any(k.wagers.stake.any() or k.budget.local == -math.inf for k in known),
     }
     return tuple(name for name, is_used in used.items() if is_used)

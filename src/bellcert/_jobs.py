@@ -14,7 +14,7 @@ from bellcert._types import Floats, Ints, Label
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """counts[i] draws at pairs[i], with each analysis's bets on them."""
+    """counts[i] draws at pairs[i], with the bets on them for each of the study's ledgers."""
 
     pairs: Ints
     counts: Ints

@@ -112,7 +112,7 @@ class Monitor:
         self._setting.visited = entered | ~np.isin(
             np.arange(space.n_states), [space.index.get(state, END) for state in self._ends]
         )
-        observer.study.dismiss_candidate()
+        observer.study.adopt(None)
         observer.study.widen(space)
         observer.add(self._unchecked)
         self._unchecked = Tally.empty()

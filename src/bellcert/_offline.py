@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bellcert._analysis import Analysis, Budget, Knowledge
+from bellcert._candidate import Candidate, following
 from bellcert._certificates.bonus import mean_ceiling
 from bellcert._certificates.episode import return_ceilings
 from bellcert._conclusion import conclude, record_check
@@ -46,21 +47,26 @@ class Observer:
         self.study = Study(setting.question, setting.problems, analyses)
 
     def add(self, draws: Tally, resets: Tally | None = None) -> None:
-        self.study.dismiss_candidate()
-        for analysis in self.study.analyses:
+        for analysis in self.study.asked:
             analysis.add(self.study.signed(draws), resets)
         self.samples += draws.total
 
     def check(self) -> None:
         study = self.study
-        study.dismiss_candidate()
+        study.adopt(None)
         study.check()
         if self._bounds_policies and study.main.known.loss > 0:
             choices = np.maximum(np.diff(study.space.first_pair), 1)
             log_policies = (study.question.horizon or 1) * float(np.log(choices).sum())
-            study.freeze(1, study.main.known.chosen, 0, self._budget(log_policies))
-            study.analyses[-1].add(study.main.known.tally, study.main.known.resets)
-            study.analyses[-1].check()
+            best = study.main.known
+            problem = following(study.main.problem, best.chosen, contested=False)
+            known = Knowledge.initial(problem, self._budget(log_policies))
+            known.tally, known.resets = (
+                best.tally.select(problem.covered[best.tally.pair]),
+                best.resets,
+            )
+            study.adopt(Candidate(1, best.chosen, 0, known))
+            study.check_candidate()
 
     def result(self, notes: tuple[str, ...] = ()) -> Result:
         study, question = self.study, self.study.question
@@ -87,9 +93,10 @@ class Observer:
         """Where the rows that would meet the request, or else about halve the error, should fall."""
         space, size = self.study.space, result.samples_needed or 3 * self.samples
         rows = np.zeros(space.n_pairs)
-        for analysis in self.study.analyses[: len(self.setting.policies) or 1]:
+        for analysis in self.study.asked:
             if analysis.evidence is not None:
-                terms, added = local_terms(analysis), np.zeros(space.n_pairs)
+                terms = local_terms(analysis, UPPER) + local_terms(analysis, LOWER)
+                added = np.zeros(space.n_pairs)
                 for _ in range(4):
                     added += fill(
                         analysis.evidence,

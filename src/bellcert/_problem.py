@@ -80,6 +80,8 @@ class Problem:
         The declared outcomes of some pairs, with rewards multiplied by the sign.
     visited
         If given, the only states that count when the target is every state.
+    contested
+        Whether the policy is to be compared with the actions that it does not take.
     """
 
     returns: Returns
@@ -90,6 +92,7 @@ class Problem:
     all_pairs: bool = False
     support: Tally | None = None
     visited: Bools | None = None
+    contested: bool = False
 
     @property
     def has_start(self) -> bool:
@@ -116,7 +119,8 @@ class Problem:
     @cached_property
     def covered(self) -> Bools:
         """The pairs whose draws the certificates use."""
-        return self.live[self.space.pair_state] if self.all_pairs else self._taken
+        every_action = self.all_pairs or self.contested
+        return self.live[self.space.pair_state] if every_action else self._taken
 
     @cached_property
     def _taken(self) -> Bools:
@@ -127,6 +131,14 @@ class Problem:
     @cached_property
     def support_table(self) -> Table | None:
         return None if self.support is None else Table.of_tally(self.space, self.support)
+
+    @cached_property
+    def deterministic(self) -> Bools:
+        """The pairs that the declared support leaves with a single outcome."""
+        if self.support is None or self.support_table is None:
+            return np.zeros(self.space.n_pairs, bool)
+        varied = self.support_table.largest(self.support.high - self.support.low) > 0
+        return (np.diff(self.support_table.pointer) == 1) & ~varied
 
     @cached_property
     def free_loops(self) -> tuple[Ints, Bools] | None:

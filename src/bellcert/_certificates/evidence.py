@@ -92,10 +92,10 @@ class Evidence:
         state = int(np.where(problem.live, x, -np.inf).argmax())
         elsewhere = max(
             0.0 if returns.declared.terminates else -math.inf,
-            -math.inf if problem.space.closed else returns.limits(step + 1)[side],
+            -math.inf if problem.space.closed else self.undiscovered(side, step),
         )
         best, state = (x[state], state) if x[state] > elsewhere else (elsewhere, END)
-        top = self._top_rewards[side] + self.gamma * best
+        top = self.top_rewards[side] + self.gamma * best
         states = np.full(len(top), state)
         if problem.support is not None and problem.support_table is not None:
             listed = problem.support_table
@@ -105,8 +105,13 @@ class Evidence:
         cap = returns.return_ceilings[side]
         return np.minimum(top, cap), np.where(top < cap, states, END)
 
+    def undiscovered(self, side: int, step: int) -> float:
+        """A ceiling of the value of any state that is not yet in the space."""
+        return float(self.problem.returns.limits(step + 1)[side])
+
     @cached_property
-    def _top_rewards(self) -> Floats:
+    def top_rewards(self) -> Floats:
+        """Shape (2, D): ceilings of each pair's reward."""
         returns = self.problem.returns
         rewards = np.repeat(returns.reward_ceilings[:, np.newaxis], len(self.n), axis=1)
         if returns.declared.deterministic_rewards:

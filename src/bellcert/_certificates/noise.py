@@ -1,21 +1,18 @@
-"""Bounds on the noise at the true values and on the loss: Lemmas 4 and 5 of docs/guarantees.md.
+"""Bounds on the noise at a fixed policy's true values: Lemma 4 of docs/guarantees.md.
 
-With Δ = V − x, the noise of a pair is ζ = Q − q − γp̂·Δ, and Δ = ĜΠζ + loss.
+With Δ = V − x, the noise of a pair is ζ = Q − q − γp̂·Δ, and Δ = ĜΠζ.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bellcert._certificates.local import repaired
 from bellcert._certificates.plug_in import PlugIn
-from bellcert._compiled import kernel
-from bellcert._solve.planner import solve_table
-from bellcert._table import aggregate
+from bellcert._compiled import kernel, summing_kernel
 from bellcert._types import END, LOWER, SIGNS, UPPER, Floats, Ints
 
 _SIGNS = SIGNS[:, np.newaxis]
-_DENSE_WORK = 40_000_000
+_DENSE_WORK = 2_000_000
 
 
 class Noise(NamedTuple):
@@ -29,10 +26,6 @@ class Noise(NamedTuple):
         For each cell, a bound on γ·|Δ(s′) − p̂·Δ|.
     span
         Shape (2, D): ceilings of Y − Q over all possible draws.
-    advantage
-        For each pair, a bound on what taking it adds to the loss. Zero when evaluating.
-    loss
-        Shape (S,): a bound on the loss.
     values
         Shape (2, S): ceilings of V.
     """
@@ -40,56 +33,46 @@ class Noise(NamedTuple):
     zeta: Floats
     deviation: Floats
     span: Floats
-    advantage: Floats
-    loss: Floats
     values: Floats
 
 
 def bound_noise(model: PlugIn, values: Floats, q: Floats, previous: Noise | None = None) -> Noise:
     """One round, from finite ceilings of V and Q. Each round is valid and tightens the next."""
-    deviation = _deviation(model, values - _SIGNS * model.x, previous)
-    zeta, span = _zeta(model, values, q, deviation)
-    drift = np.array([model.accumulate(zeta[side]) for side in (UPPER, LOWER)])
-    advantage, loss = np.zeros(len(model.q)), np.zeros(len(model.x))
-    if model.evidence.problem.policy is None:
-        advantage = _advantage(model, zeta, drift)
-        loss = _loss(model, advantage, values[UPPER] - model.x + drift[LOWER], previous)
-    drift[UPPER] += loss
-    narrowed = np.minimum(values, _SIGNS * model.x + drift)
-    return Noise(zeta, deviation, span, advantage, loss, narrowed)
-
-
-def _deviation(model: PlugIn, box: Floats, previous: Noise | None) -> Floats:
     table, gamma = model.evidence.table, model.evidence.gamma
-    cells = (table.pointer, table.successor, table.probability)
-    deviation = _spread(*cells, box[UPPER], box[LOWER])
+    box = values - _SIGNS * model.x
+    deviation = _box_deviation(table.pointer, table.successor, table.probability, *box)
     if previous is not None and model.is_dense:
-        # Errors that neighbouring states share cancel in Ĝ(s′, ·) − p̂Ĝ.
-        radius = model.average(previous.zeta.max(axis=0))
-        cheap = len(deviation) * len(radius) <= _DENSE_WORK
-        wanted = np.flatnonzero(cheap | (model.policy > 0)[table.pair])
-        shared = _row_gaps(
-            model.inverse, model.onward, table.pair[wanted], table.successor[wanted], radius
-        )
-        shared += 2 * model.inverse_error * radius.max()
-        shared += _spread(*cells, previous.loss, np.zeros_like(radius))[wanted]
-        deviation[wanted] = np.minimum(deviation[wanted], shared)
-    return gamma * deviation
+        deviation = np.minimum(deviation, _shared_deviation(model, previous.zeta))
+    zeta, span = _zeta(model, values, q, gamma * deviation)
+    drift = np.array([model.accumulate(zeta[side]) for side in (UPPER, LOWER)])
+    return Noise(zeta, gamma * deviation, span, np.minimum(values, _SIGNS * model.x + drift))
+
+
+def _shared_deviation(model: PlugIn, zeta: Floats) -> Floats:
+    """For each cell, a bound on |(Ĝ(s′, ·) − p̂Ĝ)Πζ|: errors that neighbours share cancel."""
+    table, radius = model.evidence.table, model.average(zeta.max(axis=0))
+    cheap = len(table.pair) * len(radius) <= _DENSE_WORK
+    wanted = np.flatnonzero(cheap | (model.policy > 0)[table.pair])
+    gaps = np.full(len(table.pair), np.inf)
+    cells = (table.pair[wanted], table.successor[wanted])
+    gaps[wanted] = _row_gaps(model.inverse, model.onward, *cells, radius)
+    return gaps + 2 * model.inverse_error * radius.max()
 
 
 def _zeta(model: PlugIn, values: Floats, q: Floats, deviation: Floats) -> tuple[Floats, Floats]:
-    evidence, table = model.evidence, model.evidence.table
-    radius = evidence.gamma * table.after((values - _SIGNS * model.x).max(axis=0))
-    inflation = np.sqrt(np.minimum(table.average(deviation**2), table.average(radius**2)))
+    """The lemma at the true values, with their variance, seen and room each bounded from above."""
+    evidence, table, gamma = model.evidence, model.evidence.table, model.evidence.gamma
+    radius = gamma * table.after((values - _SIGNS * model.x).max(axis=0))
+    blur = np.sqrt(np.minimum(table.average(deviation**2), table.average(radius**2)))
+    var = (np.sqrt(model.var) + blur) ** 2
     zeta, room = np.empty((2, len(model.q))), np.empty((2, len(model.q)))
     for side, sign in enumerate(SIGNS):
-        mean, var, _ = evidence.moments(sign * model.x, side)
-        shift = evidence.gamma * table.after(sign * model.x) - mean[table.pair] + deviation
+        shift = sign * model.centred_future + deviation
         seen = table.largest(evidence.extremes[side] + shift)
-        least = sign * table.mean_reward - evidence.gamma * (table.transition @ values[1 - side])
+        least = sign * table.mean_reward - gamma * (table.transition @ values[1 - side])
         top, _ = evidence.top(values[side], side)
         room[side] = np.minimum(top - least, _room_within_support(model, side, shift))
-        zeta[side] = evidence.bonus((np.sqrt(var) + inflation) ** 2, seen, room[side])
+        zeta[side] = evidence.bonus(var, seen, room[side])
     undrawn = evidence.n == 0
     zeta[:, undrawn] = (q - _SIGNS * model.q)[:, undrawn]
     zeta = np.where(evidence.problem.covered, np.maximum(zeta, 0) + model.residual, 0)
@@ -108,41 +91,10 @@ def _room_within_support(model: PlugIn, side: int, shift: Floats) -> Floats | fl
     return np.where(complete, evidence.table.largest(rewards + shift), np.inf)
 
 
-def _advantage(model: PlugIn, zeta: Floats, drift: Floats) -> Floats:
-    """Ceilings of q(z) − x(s) + ζ(z) + (γp̂_z − 1_s)ĜΠζ."""
-    owner, policy = model.space.pair_state, model.policy
-    up, down = model.average(zeta[UPPER]), model.average(zeta[LOWER])
-    if model.is_dense:
-        gamma = model.evidence.gamma
-        noise = _detour_noise(model.inverse, model.onward, gamma, owner, policy, zeta, up, down)
-        noise += 2 * model.inverse_error * zeta.max()
-    else:
-        noise = (1 - policy) * zeta[UPPER] + down[owner] - policy * zeta[LOWER]
-        noise += model.detour @ drift.max(axis=0)
-    return np.where(policy == 1, 0.0, model.q - model.x[owner] + noise)
-
-
-def _loss(model: PlugIn, advantage: Floats, known: Floats, previous: Noise | None) -> Floats:
-    """The optimal value of the plug-in model that pays `advantage`, checked like any ceiling."""
-    if (advantage[model.policy < 1] < 0).all():
-        return np.zeros_like(known)
-    table, gamma = model.evidence.table, model.evidence.gamma
-    known = known if previous is None else np.minimum(known, previous.loss)
-    margin = 1e-4 * np.abs(advantage) + 1e-9 * known.max()
-    start = np.zeros_like(known) if previous is None else previous.loss
-    guess, _ = solve_table(
-        table, gamma, reward=advantage + margin, guess=start, tolerance=1e-11, rounds=25
-    )
-    guess = np.minimum(guess, known)
-    mapped = advantage + gamma * (table.transition @ guess) + 1e-13 * (known.max() + abs(advantage))
-    ceiling = repaired(
-        guess, aggregate(model.space, None, mapped), known * model.evidence.problem.live, gamma
-    )
-    return np.maximum(ceiling, 0)
-
-
 @kernel
-def _spread(pointer: Ints, successor: Ints, share: Floats, above: Floats, below: Floats) -> Floats:
+def _box_deviation(
+    pointer: Ints, successor: Ints, share: Floats, above: Floats, below: Floats
+) -> Floats:
     """The largest |f(s′) − p̂·f| of each cell, over −below ≤ f ≤ above with f = 0 at the end."""
     out = np.empty(len(successor))
     for z in range(len(pointer) - 1):
@@ -160,7 +112,7 @@ def _spread(pointer: Ints, successor: Ints, share: Floats, above: Floats, below:
     return out
 
 
-@kernel
+@summing_kernel
 def _row_gaps(
     inverse: Floats, onward: Floats, pair: Ints, successor: Ints, radius: Floats
 ) -> Floats:
@@ -172,29 +124,4 @@ def _row_gaps(
         for state in range(len(radius)):
             total += abs(row[state] - mean[state]) * radius[state]
         out[cell] = total
-    return out
-
-
-@kernel
-def _detour_noise(
-    inverse: Floats,
-    onward: Floats,
-    gamma: float,
-    owner: Ints,
-    policy: Floats,
-    zeta: Floats,
-    up: Floats,
-    down: Floats,
-) -> Floats:
-    """The largest ζ(z) + h·Πζ for each pair z, where h = (γp̂_z − 1_s)Ĝ."""
-    out = np.empty(len(owner))
-    for z in range(len(owner)):
-        ahead, here, total = onward[z], inverse[owner[z]], 0.0
-        for state in range(len(up)):
-            h = gamma * ahead[state] - here[state]
-            total += max(h * up[state], -h * down[state])
-        # ζ(z) also enters through Πζ, so its two coefficients are added before it is bounded.
-        own = (gamma * ahead[owner[z]] - here[owner[z]]) * policy[z]
-        total -= max(own * zeta[UPPER, z], -own * zeta[LOWER, z])
-        out[z] = total + max((1 + own) * zeta[UPPER, z], -(1 + own) * zeta[LOWER, z])
     return out

@@ -6,28 +6,35 @@ import numpy as np
 from scipy import sparse
 
 from bellcert._certificates.evidence import Evidence
+from bellcert._solve.graph import trapped
 from bellcert._solve.linear import Resolvent
+from bellcert._space import Space
 from bellcert._table import expect
-from bellcert._types import Floats
+from bellcert._types import UPPER, Floats
 
-DENSE_STATES = 3200
+_DENSE_STATES = 3200
 _DENSE_ENTRIES = 60_000_000
 _ROUNDING = 1e-13
 
 
+def fits_densely(space: Space) -> bool:
+    """Whether matrices with a column for every state are affordable."""
+    return space.n_states <= _DENSE_STATES and space.n_states * space.n_pairs <= _DENSE_ENTRIES
+
+
 class PlugIn:
-    """Values `x` and action values `q` with Πq = x, so that V − x = Ĝ(Πζ + regret) exactly.
+    """Values `x` and action values `q` with Πq = x, so that V − x = ĜΠζ exactly.
 
     A pair with no draws terminates and pays `undrawn`. What the solver leaves of the Bellman
     equation is taken out of `q` and recorded in `residual`, to be counted as noise. With `dense`,
-    Ĝ is formed as a matrix if it fits.
+    Ĝ is formed as a matrix if it fits. `var` is each pair's variance of R + γx(S′), and a cell's
+    reward plus its `centred_future` is that draw minus the pair's mean.
     """
 
     def __init__(self, evidence: Evidence, policy: Floats, undrawn: Floats, dense: bool) -> None:
         self.evidence, self.policy = evidence, policy
         self.space, table = evidence.problem.space, evidence.table
-        size = self.space.n_states
-        self.is_dense = dense and size <= DENSE_STATES and size * len(policy) <= _DENSE_ENTRIES
+        self.is_dense = dense and fits_densely(self.space)
         rows = table.chain(policy, evidence.gamma)
         self._chain, self._resolvent = rows.to_sparse(), Resolvent(rows)
         self._reach = self._bound_reach()
@@ -39,6 +46,8 @@ class PlugIn:
         miss = (self.average(q) - self.x)[self.space.pair_state]
         self.q = q - miss
         self.residual = np.abs(miss) + evidence.rounding(self.x)
+        mean, self.var, _ = evidence.moments(self.x, UPPER)
+        self.centred_future = evidence.gamma * table.after(self.x) - mean[table.pair]
 
     @property
     def terminates(self) -> bool:
@@ -82,6 +91,11 @@ class PlugIn:
         return np.asarray(self.evidence.table.transition @ self.inverse)
 
     @cached_property
+    def routes(self) -> Floats:
+        """(γP̂ − 1_s)Ĝ, shape (D, S): how the visits change if a pair is taken once."""
+        return self.evidence.gamma * self.onward - self.inverse[self.space.pair_state]
+
+    @cached_property
     def detour(self) -> sparse.csr_array:
         """|γ(p̂_z − Πp̂(s))| for each pair z = (s, a), shape (D, S)."""
         moves = self.evidence.gamma * self.evidence.table.transition
@@ -94,6 +108,8 @@ class PlugIn:
         """A bound on the largest row sum of Ĝ: if (I − γΠP̂)t ≥ c > 0 and t ≥ 0, then Ĝ1 ≤ t/c."""
         if self.evidence.gamma < 1:
             return 1 / (1 - self.evidence.gamma)
+        if trapped(self.evidence.table, self.policy > 0).any():
+            return np.inf
         with np.errstate(all="ignore"):
             steps = self._resolvent.solve(np.ones(self.space.n_states))
             least = (steps - self._chain @ steps).min() - _ROUNDING * steps.max()

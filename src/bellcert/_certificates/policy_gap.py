@@ -17,6 +17,11 @@ def rivalry(evidence: Evidence, q: Floats, chosen: Ints) -> Floats:
     return np.where(incumbent == np.arange(len(incumbent)), 0.0, lead)
 
 
+def regret(evidence: Evidence, q: Floats, chosen: Ints) -> float:
+    """A bound on V(s) − Q(s, chosen) in every state."""
+    return float(rivalry(evidence, q, chosen).max())
+
+
 def loss_from_regrets(evidence: Evidence, regrets: list[float], chosen: Ints) -> float:
     """The loss in any state, if at each stage no action beats the chosen one by more than that."""
     problem, gamma = evidence.problem, evidence.gamma

@@ -1,7 +1,7 @@
-"""The pooled certificate: Theorem 6 of docs/guarantees.md.
+"""The pooled certificate: Theorem 5 of docs/guarantees.md.
 
 Each target has one wealth for each side, the product of 1 ∓ w·(Y − Q) over all draws, where the
-weight w ≥ 0 of a draw was fixed before its batch.
+weight w of a draw was fixed before its batch.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Ledger:
     key, reference
         Each cell's key in the tally, and a reward r from which its own are measured.
     weight, square, peak
-        Shape (cells, T): Σw, Σw² and the largest w.
+        Shape (cells, T): Σw, Σw² and the largest |w|.
     paid
         Shape (T,): Σw·(R − r) over all cells.
     cross, spread
@@ -87,57 +87,109 @@ class Ledger:
             setattr(self, name, np.insert(getattr(self, name), places, 0.0, axis=0))
 
 
+class Targets:
+    """The T quantities that are bet on, each `estimate + states·Δ`, plus ζ(z) for a rival z.
+
+    Without `rivals` they are the values under the distributions `states`, shape (S, T). With
+    them they are those pairs' advantages, Q(z) − V(s).
+
+    Attributes
+    ----------
+    pairs
+        The P pairs that bets can fall on.
+    visits, occupancy
+        How each target depends on the noise: by state (S, T), and by pair (P, T).
+    """
+
+    def __init__(self, model: PlugIn, states: Floats | None, rivals: Ints | None = None) -> None:
+        self.model, self.rivals = model, rivals
+        taken, owner = np.flatnonzero(model.policy > 0), model.space.pair_state
+        if rivals is None:
+            assert states is not None
+            self.pairs, self.estimate = taken, model.x @ states
+            self.visits, self.error = model.pull_back(states)
+        else:
+            self.pairs = np.union1d(taken, rivals)
+            self.estimate = model.q[rivals] - model.x[owner[rivals]]
+            self.visits = np.ascontiguousarray(model.routes[rivals].T)
+            self.error = np.full(len(rivals), 2 * model.inverse_error)
+        self.occupancy = self.by_pair(self.visits)
+        if rivals is not None:
+            self.occupancy[np.searchsorted(self.pairs, rivals), np.arange(len(rivals))] += 1
+
+    def by_pair(self, visits: Floats) -> Floats:
+        model = self.model
+        return visits[model.space.pair_state[self.pairs]] * model.policy[self.pairs, np.newaxis]
+
+
 class Line(NamedTuple):
     """For each target and one side: log-wealth ≥ stake·(its value, signed) − offset.
 
-    `leading` and `loss` are the parts of the offset due to the draws' own variance and to the loss;
-    only the planner reads them.
+    Only the planner reads the rest: the part of the offset that is due to the draws' own variance,
+    and the weight (P, T) that the pairs still lack.
     """
 
     stake: Floats
     offset: Floats
     leading: Floats
-    loss: Floats
+    arrears: Floats
+
+    def ceiling(self, level: float) -> Floats:
+        """The values beyond which the wealth would have reached `level`."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ceiling = (self.offset + level) / self.stake
+        return np.where((self.stake > 0) & np.isfinite(ceiling), ceiling, np.inf)
 
 
-def wealth_line(ledger: Ledger, model: PlugIn, noise: Noise, targets: Floats, side: int) -> Line:
-    """Bound the log-wealth from below. `targets` has shape (S, T)."""
-    evidence, sign = model.evidence, SIGNS[side]
-    table, gamma, owner = evidence.table, evidence.gamma, model.space.pair_state
+@np.errstate(invalid="ignore")  # a bet too bold to bound gives NaN, which `Line.ceiling` discards
+def wealth_line(ledger: Ledger, targets: Targets, noise: Noise, side: int) -> Line:
+    """Bound the log-wealth from below, by a line in the target's true value."""
+    model, sign, pairs = targets.model, SIGNS[side], targets.pairs
+    constant, leading, at_pair, at_state = _expand_ledger(ledger, targets, noise, side)
+
+    # The part that is linear in the unknowns is −sign·form·ζ, and form is close to stake·occupancy.
+    strayed = at_state - model.evidence.table.transition[pairs].T @ at_pair
+    pulled, error = model.pull_back(model.evidence.gamma * strayed)
+    form = sign * (at_pair - targets.by_pair(pulled))
+
+    # Any stake is valid here; this one leaves the least of `form` unexplained, on average.
+    zeta, size = noise.zeta[:, pairs], noise.zeta[:, pairs].sum(axis=0)
+    fitted = (
+        size @ (form * np.sign(targets.occupancy)) / (size @ np.abs(targets.occupancy) + 1e-300)
+    )
+    stake = np.clip(fitted, ledger.total / 2, 2 * ledger.total)
+    constant += largest_form(stake * targets.occupancy - form, zeta[side], zeta[1 - side])
+    constant += (error + stake * targets.error) * noise.zeta.max()
+    rounding = 1e-12 * (np.abs(at_pair).sum(axis=0) * np.abs(model.q).max() + np.abs(constant))
+    offset = sign * stake * targets.estimate + constant + rounding
+    return Line(stake, offset, leading, ledger.total * targets.occupancy - form)
+
+
+def _expand_ledger(
+    ledger: Ledger, targets: Targets, noise: Noise, side: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Write Y − Q = residual + e, where e = γ(Δ(s′) − p̂·Δ) − ζ, and expand the logarithms."""
+    model, sign = targets.model, SIGNS[side]
+    evidence, table = model.evidence, model.evidence.table
     cells = np.searchsorted(evidence.tally.key, ledger.key)
-    pair, successor = table.pair[cells], table.successor[cells]
-
-    # Y − Q = residual + e, where e = γ(Δ(s′) − p̂·Δ) − ζ is linear in the unknowns.
-    base = sign * (gamma * table.after(model.x)[cells] - model.q[pair])
-    radius = noise.deviation[cells] + noise.zeta.max(axis=0)[pair]
-    adverse = (
-        evidence.extremes[side][cells] + base + noise.deviation[cells] + noise.zeta[1 - side, pair]
-    )
-    residual = sign * ledger.reference + base
-    pairs, slot = np.unique(pair, return_inverse=True)
-    sums = (ledger.weight, ledger.square, ledger.peak, ledger.cross, ledger.spread)
-    constant, leading, at_pair, at_state = _expand(
-        *sums, sign, residual, radius, adverse, slot, successor, len(pairs), len(model.x)
-    )
-    constant += sign * ledger.paid
-
-    # What the bets' linear part misses of the target is a form in ζ and the loss.
-    missed = sign * targets * ledger.total
-    missed += gamma * (at_state - table.transition[pairs].T @ at_pair)
-    pulled, error = model.pull_back(missed)
-    unstaked = np.ones(len(owner), bool)
-    unstaked[pairs] = False
-    up, down = (model.average(noise.zeta[s] * unstaked) for s in (UPPER, LOWER))
-    mismatch = pulled[owner[pairs]] * model.policy[pairs, np.newaxis] - at_pair
-    constant += _largest(mismatch, *noise.zeta[:, pairs]) + _largest(pulled, up, down)
-    constant += error * noise.zeta.max()
-    loss = noise.loss @ np.maximum(missed, 0)
-    estimate = sign * ledger.total * (model.x @ targets)
-    rounding = 1e-12 * (ledger.weight.sum(axis=0) * np.abs(model.q).max() + np.abs(constant))
-    return Line(ledger.total, estimate + constant + loss + rounding, leading, loss)
+    pair, successor, deviation = table.pair[cells], table.successor[cells], noise.deviation[cells]
+    future = evidence.gamma * table.after(model.x)[cells] - model.q[pair]
+    excess = [
+        evidence.extremes[s][cells] + SIGNS[s] * future + deviation + noise.zeta[1 - s, pair]
+        for s in (UPPER, LOWER)
+    ]
+    # Only the weights of rivals can be negative, and so lose on either side.
+    adverse = excess[side] if targets.rivals is None else np.maximum(*excess)
+    radius = deviation + noise.zeta.max(axis=0)[pair]
+    constant, *rest = _expand(
+        ledger.weight, ledger.square, ledger.peak, ledger.cross, ledger.spread,
+        sign, sign * (ledger.reference + future), radius, adverse,
+        np.searchsorted(targets.pairs, pair), successor, len(targets.pairs), len(model.x),
+    )  # fmt: skip
+    return constant + sign * ledger.paid, rest[0], rest[1], rest[2]
 
 
-def _largest(coefficients: Floats, above: Floats, below: Floats) -> Floats:
+def largest_form(coefficients: Floats, above: Floats, below: Floats) -> Floats:
     """The largest value of each column's linear form over the box from −below to above."""
     form: Floats = (above + below) @ np.maximum(coefficients, 0) - below @ coefficients
     return form
@@ -166,7 +218,7 @@ def _expand(
     for cell in range(len(weight)):
         d = residual[cell]
         for t in range(targets):
-            if weight[cell, t] == 0:
+            if square[cell, t] == 0:
                 continue
             k = curvature(peak[cell, t] * adverse[cell])
             first, second = square[cell, t] * d, square[cell, t] * d * d
@@ -203,7 +255,7 @@ def _record(
             w = weights[slot[cell], t]
             weight[row, t] += n * w
             square[row, t] += n * w * w
-            peak[row, t] = max(peak[row, t], w)
+            peak[row, t] = max(peak[row, t], abs(w))
             if len(cross):
                 paid[t] += n * w * shift[cell]
                 cross[row, t] += n * w * w * shift[cell]

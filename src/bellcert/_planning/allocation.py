@@ -1,103 +1,171 @@
-"""Shares one batch of draws among the pairs."""
+"""Shares one batch of single draws among the pairs, by what each part of the width needs."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from bellcert._analysis import Analysis
-from bellcert._planning.demand import Term, fill, focus, local_terms, loss_terms
+from bellcert._candidate import Judge
+from bellcert._certificates.evidence import Evidence
+from bellcert._planning.demand import Term, fill, focus, local_terms, loss_terms, width_of
+from bellcert._planning.goal import Goal
 from bellcert._planning.stakes import Bettor
-from bellcert._table import Table, aggregate
+from bellcert._study import target_ceilings
+from bellcert._table import aggregate
 from bellcert._tune import T
-from bellcert._types import END, UPPER, Bools, Floats
+from bellcert._types import LOWER, SIGNS, UPPER, Bools, Floats
 
 
-def allocate(analysis: Analysis, bettor: Bettor | None, size: float, exact: bool) -> Floats:
-    """The expected draws at each pair. `exact` asks to tell the best actions from their rivals."""
-    evidence, pooling = analysis.evidence, analysis.pooling
-    assert evidence is not None
-    terms = _summing_to(1.0, analysis, local_terms(analysis))
-    counts = np.zeros(len(evidence.n))
-    if exact and pooling is not None and (rivalry := _rivalry_terms(analysis)):
-        terms = [term.scaled(0.1) for term in terms] + rivalry
-    elif bettor is not None:
-        share, terms = _pooled_parts(analysis, bettor, terms)
-        wanted = bettor.wanted()
-        counts += share * size * wanted / max(wanted.sum(), 1e-300)
-    uncertain = analysis.problem.covered & ~_settled(analysis)
-    even = (T.even if terms else 1) * size / max(1, uncertain.sum())
-    counts += even * uncertain
-    return counts + fill(evidence, terms, evidence.n + counts, max(0, size - counts.sum()))
+class Wish(NamedTuple):
+    """A part of the width, and the draws that it wants.
 
-
-def _settled(analysis: Analysis) -> Bools:
-    """The pairs that a declared support leaves with one outcome, once they have been drawn."""
-    problem = analysis.problem
-    if problem.support is None or problem.support_table is None or analysis.evidence is None:
-        return np.zeros(problem.space.n_pairs, bool)
-    varied = problem.support_table.largest(problem.support.high - problem.support.low) > 0
-    return (np.diff(problem.support_table.pointer) == 1) & ~varied & (analysis.evidence.n > 0)
-
-
-def _summing_to(total: float, analysis: Analysis, terms: list[Term]) -> list[Term]:
-    width = sum(term.blame(analysis.problem.space).sum() for term in terms)
-    return [term.scaled(total / width) for term in terms] if 1e-250 < width < np.inf else []
-
-
-def _rivalry_terms(analysis: Analysis) -> list[Term]:
-    assert analysis.pooling is not None
-    advantage = analysis.pooling.noise.advantage
-    unresolved = aggregate(analysis.problem.space, None, advantage) > 0
-    return _summing_to(1.0, analysis, loss_terms(analysis, analysis.pooling, 1.0 * unresolved))
-
-
-def _pooled_parts(
-    analysis: Analysis, bettor: Bettor, terms: list[Term]
-) -> tuple[float, list[Term]]:
-    """The leading term's share of the batch, and the terms that share the rest."""
-    pooling, known = analysis.pooling, analysis.known
-    assert pooling is not None
-    inflow = focus(analysis)[0]
-    weights = inflow if analysis.problem.by_state else np.ones(1)
-    stake = known.ledger.total
-    if not pooling.lines or not stake[weights > 1e-6].all():
-        return T.early if analysis.problem.policy is not None else T.first_min, terms
-    per_stake = weights / np.maximum(stake, 1e-300)
-    lines = pooling.lines
-    leading = sum((analysis.bet_level + line.leading) @ per_stake for line in lines.values())
-    loss = sum(line.loss @ per_stake for line in lines.values())
-    whole = sum((analysis.bet_level + line.offset) @ per_stake for line in lines.values())
-    if UPPER not in lines:
-        whole += pooling.model.x @ inflow
-    rest = T.second * max(whole - leading - loss, 0)
-    if not np.isfinite(whole):
-        return T.first_min, terms
-    parts = [term.scaled(rest) for term in terms]
-    if loss > 0:
-        parts += _summing_to(loss, analysis, loss_terms(analysis, pooling, inflow))
-    # The leading term falls as 1/√n, and the others about as 1/n.
-    share = leading / (leading + 2 * (rest + loss))
-    return float(np.clip(share, T.first_min, T.first_max)), parts
-
-
-def unexplored(analysis: Analysis, aim: float) -> Bools:
-    """The undrawn pairs that are worth a first look.
-
-    In a listed space that is all of them. Otherwise it is those whose likeliest path from the
-    start, discounted, carries enough weight to move the answer.
+    Bets need the same `shares` in every batch. `terms` want their pairs topped up instead.
     """
-    problem, known = analysis.problem, analysis.known
-    space = problem.space
-    undrawn = problem.covered & (known.tally.draws(space.n_pairs) == 0)
-    if space.closed or not undrawn.any():
-        return undrawn
-    assert problem.start is not None
-    table = Table.of_tally(space, known.tally)
-    hopeful = known.q[UPPER] >= -known.values[1, space.pair_state]
-    used = (table.successor != END) & (hopeful[table.pair] | (problem.policy is not None))
-    cost = -np.log(np.maximum(problem.returns.gamma * table.probability[used], 1e-300)) + 1e-9
-    first = np.searchsorted(space.pair_state[table.pair[used]], np.arange(space.n_states + 1))
-    graph = sparse.csr_array((cost, table.successor[used], first), shape=(space.n_states,) * 2)
-    distance = csgraph.dijkstra(graph, indices=np.flatnonzero(problem.start), min_only=True)
-    at_stake = np.exp(-distance) * min(problem.returns.limits().sum(), 1e300)
-    return undrawn & ((at_stake > aim / 4) | (distance == 0))[space.pair_state]
+
+    weight: float
+    evidence: Evidence
+    shares: Floats | None = None
+    terms: tuple[Term, ...] = ()
+
+
+def allocate(wishes: list[Wish], size: float) -> Floats:
+    """The expected draws at each pair."""
+    problem = wishes[0].evidence.problem
+    wishes = [wish for wish in wishes if 0 < wish.weight < math.inf]
+    wishes = [w for w in wishes if (w.shares.any() if w.shares is not None else w.terms)]
+    uncertain = problem.covered & ~problem.deterministic
+    uncertain = uncertain if uncertain.any() else problem.covered
+    counts = (T.even if wishes else 1) * size / uncertain.sum() * uncertain
+    left, whole = size - counts.sum(), sum(wish.weight for wish in wishes)
+    for wish in wishes:
+        if wish.shares is not None:
+            counts += left * wish.weight / whole * wish.shares
+    for evidence in dict.fromkeys(wish.evidence for wish in wishes if wish.terms):
+        own = [wish for wish in wishes if wish.terms and wish.evidence is evidence]
+        terms = [
+            term.scaled(wish.weight / width_of(evidence, wish.terms))
+            for wish in own
+            for term in wish.terms
+        ]
+        amount = left * sum(wish.weight for wish in own) / whole
+        counts += fill(evidence, terms, evidence.n + counts, amount)
+    return counts
+
+
+def value_bettor(analysis: Analysis, aim: float) -> Bettor | None:
+    pooling, known = analysis.pooling, analysis.known
+    if pooling is None or known.budget.bets == -math.inf:
+        return None
+    error = float(target_ceilings(analysis).sum(axis=0).max()) / 2
+    bettor = Bettor(
+        pooling.targets,
+        pooling.noise,
+        pooling.lines,
+        analysis.bet_level,
+        aim,
+        aim / max(error, 1e-300),
+    )
+    return bettor if bettor.fits else None
+
+
+def rival_bettor(judge: Judge, goal: Goal) -> Bettor | None:
+    pooling = judge.analysis.pooling
+    if judge.targets is None or pooling is None:
+        return None
+    return Bettor(
+        judge.targets,
+        pooling.noise,
+        judge.lines,
+        judge.contest.bet_level,
+        math.inf,
+        1 / max(goal.distance, 1),
+    )
+
+
+def local_wish(analysis: Analysis, sides: tuple[int, ...], weight: float | None = None) -> Wish:
+    """By default its weight is the local certificate's width on `sides`."""
+    assert analysis.evidence is not None
+    terms = tuple(term for side in sides for term in local_terms(analysis, side))
+    width = width_of(analysis.evidence, terms)
+    usable = 1e-250 < width < math.inf
+    return Wish(
+        width if weight is None else weight, analysis.evidence, None, terms if usable else ()
+    )
+
+
+def value_wishes(analysis: Analysis, bettor: Bettor | None) -> list[Wish]:
+    """What the value of one analysis needs: by the pooled certificate, if it is betting."""
+    pooling, known, by_state = analysis.pooling, analysis.known, analysis.problem.by_state
+    local = local_wish(analysis, (UPPER, LOWER) if bettor else known.budget.sides)
+    if bettor is None or pooling is None:
+        return [local]
+    urgency = np.ones(len(known.ledger.total))
+    if by_state and pooling.lines:
+        widths = known.values.sum(axis=0)
+        urgency = (widths / max(widths.max(), 1e-300)) ** 2
+    shares = bettor.wanted_for_widest(urgency)
+    weights = focus(analysis)[0] if by_state else urgency
+    leading, rest = 0.0, 0.0
+    for side, line in pooling.lines.items():
+        counted = (line.stake > 0) & (weights > 1e-6)
+        own = (analysis.bet_level + line.leading[counted]) / line.stake[counted]
+        whole = (line.ceiling(analysis.bet_level) - SIGNS[side] * pooling.targets.estimate)[counted]
+        leading += float(weights[counted] @ own)
+        rest += float(weights[counted] @ np.maximum(whole - own, 0))
+    # The leading term falls as 1/√n, and the others about as 1/n.
+    share = leading / (leading + 2 * T.second * rest) if 0 < leading + rest < math.inf else T.early
+    share = float(np.clip(share, T.first_min, T.first_max))
+    weight = min(leading / 2 + rest or math.inf, float(target_ceilings(analysis).sum(axis=0).max()))
+    wishes = [
+        Wish(share * weight, local.evidence, shares),
+        local._replace(weight=(1 - share) * weight),
+    ]
+    return wishes + pair_wishes(analysis)
+
+
+def pair_wishes(analysis: Analysis) -> list[Wish]:
+    """With target="q", the draws that the widest action values need for themselves."""
+    if not analysis.problem.all_pairs or analysis.evidence is None:
+        return []
+    terms = tuple(
+        terms[-1] for side in (UPPER, LOWER) if len(terms := local_terms(analysis, side)) > 1
+    )
+    return [Wish(width_of(analysis.evidence, terms), analysis.evidence, None, terms)]
+
+
+def contest_wishes(main: Analysis, judge: Judge, bettor: Bettor | None, goal: Goal) -> list[Wish]:
+    """What the upper bound on the optimum needs: by the candidate's loss, or else locally."""
+    trial, contest = judge.analysis, judge.contest
+    assert trial.evidence is not None
+    inflow = focus(main)[0]
+    if goal.gap == 0:
+        inflow = 1.0 * (aggregate(main.problem.space, None, contest.advantage) > 0)
+        inflow /= max(1, inflow.sum())
+    loss = float(inflow[inflow > 0] @ contest.loss[inflow > 0])
+    local = local_wish(main, (UPPER,))
+    if trial.pooling is None or not np.isfinite(loss):
+        return [local._replace(weight=1.0), local_wish(trial, (LOWER,), 0.5)]
+    # With many near-ties and a lopsided range, the local certificate keeps the better bound.
+    behind = float(np.clip((loss / max(local.weight, 1e-300) - T.b0) / T.b1, T.bmin, T.bmax))
+    weight = min(loss, local.weight) if goal.gap else loss
+    if goal.gap == 0:
+        behind = T.xloc
+    terms, importance = loss_terms(judge, inflow)
+    wishes = [local._replace(weight=behind * weight), *pair_wishes(main)]
+    pooled = 0.0
+    if bettor is not None and importance.any():
+        pooled = T.rshare * importance[contest.rivals].sum() / importance.sum()
+        shares = bettor.wanted_for_sum(
+            importance[contest.rivals] / np.maximum(_doubt(judge)[contest.rivals], 1e-300)
+        )
+        wishes.append(Wish((1 - behind) * pooled * weight, trial.evidence, shares))
+    if 1e-250 < width_of(trial.evidence, terms) < math.inf:
+        wishes.append(Wish((1 - behind) * (1 - pooled) * weight, trial.evidence, None, terms))
+    return wishes
+
+
+def _doubt(judge: Judge) -> Floats:
+    known = judge.analysis.known
+    estimate = known.q_estimate - known.estimate[judge.analysis.problem.space.pair_state]
+    return np.abs(judge.contest.advantage - estimate)

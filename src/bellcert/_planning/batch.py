@@ -1,188 +1,120 @@
 """Decides what the next batch is: its size, its jobs and their bets."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bellcert._analysis import Analysis
-from bellcert._jobs import Draws, Job, Play
-from bellcert._planning.allocation import allocate, unexplored
-from bellcert._planning.episodes import episode_cost, plan_episodes, plan_exploration
+from bellcert._jobs import Draws, Job
+from bellcert._planning import allocation
+from bellcert._planning.episodes import plan_episodes, plan_exploration, prefers_episodes
+from bellcert._planning.goal import Goal
+from bellcert._planning.scouting import unexplored
 from bellcert._planning.stakes import Bettor
 from bellcert._sources.source import Generative, Source
 from bellcert._study import Study, target_ceilings
 from bellcert._tune import T
-from bellcert._types import UPPER, Floats
+from bellcert._types import Floats
 
 _FIRST_STEPS = 200
-_FREE_EPISODE_STEPS = 30_000_000
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-@dataclass(frozen=True)
-class Goal:
-    """What the next batch works towards.
-
-    Attributes
-    ----------
-    aim, gap
-        The half-width and the policy gap that would probably end the run. A gap of 0 asks to
-        identify the best actions.
-    distance
-        How many times too wide the bounds still are.
-    samples, allowance
-        The steps taken so far, and those that the budget still allows.
-    """
-
-    aim: float
-    gap: float
-    distance: float
-    samples: int
-    allowance: int
-
-
 def scout(study: Study, source: Source, goal: Goal) -> list[Job]:
-    """First draws at the pairs that have none, where there is no need to check in between."""
-    if not isinstance(source, Generative):
-        return []
+    """First draws at the pairs that have none."""
     fresh = np.zeros(study.space.n_pairs, bool)
-    for analysis in study.analyses[: 2 if study.question.task == "compare" else 1]:
-        if not _prefers_episodes(analysis, source, goal.aim, goal.samples):
+    for analysis in study.asked:
+        if isinstance(source, Generative) and not prefers_episodes(analysis, source, goal):
             fresh |= unexplored(analysis, goal.aim)
-    counts = fresh * T.first
-    listed = study.main.problem.support_table
-    if listed is not None:
-        counts = np.where(np.diff(listed.pointer) == 1, fresh, counts)
-    counts = _rounded(counts * min(1, goal.allowance / max(1, counts.sum())), goal)
-    return (
-        [Draws(np.flatnonzero(counts), counts[counts > 0].astype(np.int64))] if counts.any() else []
-    )
+    return _draws(np.where(study.main.problem.deterministic, 1, T.first) * fresh, goal, [])
 
 
 def plan(study: Study, source: Source, goal: Goal) -> list[Job]:
-    """The jobs of the next batch. Each analysis asks for its share; draws serve them all."""
+    """The jobs of the next batch. Each analysis asks for its share; single draws serve them all."""
     size = min(_batch_size(study, goal), goal.allowance)
+    if study.judge is not None:
+        return _plan_contest(study, goal, size)
     jobs: list[Job] = []
-    expected, bettors = np.zeros(study.space.n_pairs), {}
-    shares = _shares(study, goal)
-    for index, (analysis, (share, aim)) in enumerate(zip(study.analyses, shares, strict=True)):
-        steps, limit = math.ceil(share * size), int(share * goal.allowance)
-        if limit == 0 and index > 0:
+    expected = np.zeros(study.space.n_pairs)
+    bettors: list[Bettor | None] = [None] * len(study.analyses)
+    for index, (analysis, share, aim) in enumerate(_shares(study, goal)):
+        allowance = int(share * goal.allowance) or int(index == 0)
+        own = replace(goal, aim=aim, allowance=allowance)
+        steps = min(math.ceil(share * size), allowance)
+        if not steps:
             continue
         if (
-            analysis.problem.policy is None
-            and not isinstance(source, Generative)
+            analysis is study.main
             and study.question.task == "optimize"
+            and not isinstance(source, Generative)
         ):
-            jobs.append(
-                plan_exploration(
-                    analysis, aim, min(steps, max(limit, 1)), max(limit, 1), goal.samples
-                )
-            )
-        elif _prefers_episodes(analysis, source, aim, goal.samples):
-            jobs.append(
-                _episodes(
-                    study,
-                    source,
-                    index,
-                    aim,
-                    min(steps, max(limit, 1)),
-                    max(limit, 1),
-                    goal.samples,
-                )
-            )
+            jobs.append(plan_exploration(analysis, own, steps))
+        elif prefers_episodes(analysis, source, own):
+            job = plan_episodes(analysis, index, own, steps)
+            jobs.append(replace(job, elsewhere="first") if analysis is study.trial else job)
         elif analysis.evidence is not None:
-            bettor = _bettor(analysis, aim)
-            own = allocate(analysis, bettor, share * size, goal.gap == 0)
-            expected += own
-            bettors[index] = bettor
-    if expected.any():
-        expected *= min(1, (size - sum(job.steps for job in jobs)) / expected.sum())
-        counts = _rounded(expected, goal)
-        stakes = [
-            bettor.stakes(expected, counts) if (bettor := bettors.get(index)) else None
-            for index in range(len(study.analyses))
-        ]
-        jobs.insert(0, Draws(np.flatnonzero(counts), counts[counts > 0].astype(np.int64), stakes))
-    return jobs
+            bettors[index] = allocation.value_bettor(analysis, aim)
+            expected += allocation.allocate(
+                allocation.value_wishes(analysis, bettors[index]), steps
+            )
+    spare = goal.allowance - sum(job.limit for job in jobs if not isinstance(job, Draws))
+    return _draws(expected, replace(goal, allowance=spare), bettors) + jobs
 
 
-def _episodes(
-    study: Study, source: Source, index: int, aim: float, steps: int, limit: int, samples: int
-) -> Play:
-    analysis = study.analyses[index]
-    record = (
-        isinstance(source, Generative)
-        or analysis.problem.policy is not None
-        and (study.question.task == "optimize")
+def _plan_contest(study: Study, goal: Goal, size: int) -> list[Job]:
+    """A batch for an optimisation that bounds V* through its candidate."""
+    main, trial, judge = study.main, study.trial, study.judge
+    assert main.evidence is not None
+    assert trial is not None
+    assert judge is not None
+    fresh = trial.known.tally.total
+    if trial.evidence is None or not fresh:  # begin with a small copy of the draws so far
+        return _draws(
+            np.maximum(main.evidence.n * T.copy, np.minimum(main.evidence.n, 2)), goal, []
+        )
+    on_value, on_rivals = (
+        allocation.value_bettor(trial, goal.aim),
+        allocation.rival_bettor(judge, goal),
     )
-    job = plan_episodes(analysis, index, aim, steps, limit, samples, record=record)
-    return replace(job, elsewhere="first") if study.question.task == "optimize" else job
+    wishes = allocation.contest_wishes(main, judge, on_rivals, goal)
+    if goal.value_wanted:
+        wishes += allocation.value_wishes(trial, on_value)
+    expected = allocation.allocate(wishes, min(size, fresh))
+    return _draws(expected, goal, [None, on_value, on_rivals])
 
 
 def _batch_size(study: Study, goal: Goal) -> int:
     """Large steps while the goal is far, small ones near it, so that little is drawn in vain."""
-    costly = len(study.main.known.tally) * len(study.main.known.ledger.total) ** 0.5 > 300_000
-    least = 0.1 if costly else T.floor
-    most = 1.0 if goal.distance > 12 else 0.6 if costly else T.grow
-    growth = min(max(T.step * (goal.distance - 1), least), most)
+    work = len(study.main.known.tally) + sum(ledger.weight.size for ledger in study.ledgers) / 10
+    haste = 3 if work > 300_000 else 1  # where a check takes long, there are fewer
+    most = min(1.0, haste * T.grow * math.log2(2 * max(goal.distance, 1)))
+    growth = min(max(T.step * (goal.distance - 1), haste * T.floor), most)
     return max(math.ceil(growth * goal.samples), 16 if goal.samples else _FIRST_STEPS)
 
 
-def _shares(study: Study, goal: Goal) -> list[tuple[float, float]]:
-    """Each analysis's part of the batch, and the half-width that it should aim for."""
+def _shares(study: Study, goal: Goal) -> list[tuple[Analysis, float, float]]:
+    """Each analysis, with its part of the batch and the half-width that it should aim for."""
     if len(study.analyses) == 1:
-        return [(1.0, goal.aim)]
-    widths = [min(float(target_ceilings(a).sum(axis=0).max()), 1e300) for a in study.analyses]
+        return [(study.main, 1.0, goal.aim)]
+    first, second = study.analyses
     if study.question.task == "compare":
-        share = float(np.clip((widths[0] + 1e-300) / (sum(widths) + 2e-300), 0.1, 0.9))
-        return [(share, goal.aim * share), (1 - share, goal.aim * (1 - share))]
+        widths = [float(np.clip(target_ceilings(a).sum(), 1e-100, 1e100)) for a in study.asked]
+        share = float(np.clip(widths[0] / sum(widths), 0.1, 0.9))
+        return [(first, share, goal.aim * share), (second, 1 - share, goal.aim * (1 - share))]
     standing = study.standing()
-    assert standing.policy_gap is not None
-    value_met = standing.error <= goal.aim
-    share = 0.02 if standing.policy_gap <= goal.gap else 0.5 if value_met else T.cand
-    return [(1 - share, goal.aim), (share, goal.gap / 2)]
+    gap_met = (standing.policy_gap or 0) <= goal.gap
+    share = 0.02 if gap_met else 0.5 if standing.error <= goal.aim else T.cand
+    return [(first, 1 - share, goal.aim), (second, share, goal.gap / 4)]
 
 
-def _bettor(analysis: Analysis, aim: float) -> Bettor | None:
-    pooling = analysis.pooling
-    if (
-        not analysis.pools
-        or pooling is None
-        or (analysis.problem.by_state and not pooling.model.is_dense)
-    ):
-        return None
-    bettor = Bettor(analysis, pooling, aim, float(target_ceilings(analysis).sum(axis=0).max()) / 2)
-    return bettor if bettor.fits else None
-
-
-def _prefers_episodes(analysis: Analysis, source: Source, aim: float, samples: int) -> bool:
-    """Whether episodes look cheaper than single draws for this analysis."""
-    problem, known = analysis.problem, analysis.known
-    if not isinstance(source, Generative) or known.budget.local == -math.inf:
-        return True
-    bounded = np.isfinite(problem.returns.limits()).all()
-    if problem.policy is None or problem.by_state or not bounded or known.budget.bets == -math.inf:
-        return False
-    if len(known.budget.sides) == 1 or known.ledger.total.any():
-        return False
-    if T.route != "auto":
-        return T.route == "episodes"
-    if known.wagers.count[UPPER].sum() == 0:
-        return samples < 2 * _FIRST_STEPS
-    cost = episode_cost(analysis, aim)
-    if source.trusted and cost > _FREE_EPISODE_STEPS:
-        return False
-    return cost <= draw_cost(analysis, aim)
-
-
-def draw_cost(analysis: Analysis, aim: float) -> float:
-    return math.inf
-
-
-def _rounded(expected: Floats, goal: Goal) -> Floats:
-    """Whole counts, each right on average, whose sum is within the allowance."""
+def _draws(expected: Floats, goal: Goal, bettors: list[Bettor | None]) -> list[Job]:
+    """Whole counts within the allowance, each right on average, with the bets on them."""
+    expected = expected * min(1, goal.allowance / max(1, expected.sum()))
     offset = goal.samples * _GOLDEN_RATIO % 1
     marks = np.minimum(np.floor(np.cumsum(expected) + offset), goal.allowance)
-    return np.diff(marks, prepend=0)
+    counts = np.diff(marks, prepend=0)
+    if not counts.any():
+        return []
+    stakes = [bettor and bettor.stakes(expected, counts) for bettor in bettors]
+    return [Draws(np.flatnonzero(counts), counts[counts > 0].astype(np.int64), stakes)]

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellcert._analysis import Analysis, Pooling
+from bellcert._analysis import Analysis
+from bellcert._candidate import Judge
+from bellcert._certificates.loss import advantage_ceilings
 from bellcert._certificates.evidence import Backup, Evidence
 from bellcert._certificates.local import choices
 from bellcert._compiled import kernel
 from bellcert._planning.search import linearised
 from bellcert._solve.linear import Resolvent
-from bellcert._solve.planner import NEARLY_ONE
 from bellcert._space import Space
 from bellcert._types import END, LOWER, SIGNS, UPPER, Floats, Ints
 from bellcert._tune import T
@@ -23,13 +24,15 @@ _LONGEST_STAY = 1 - 1e-6
 class Term(NamedTuple):
     """A part of the width: Σ weight·bonus over pairs, where bonus ∝ draws^−elasticity.
 
-    With `level`, the pairs of a state compete: only the largest level + bonus counts.
+    With `level`, the pairs of a state compete: only the largest level + bonus counts, give or take
+    `blur`.
     """
 
     weight: Floats
     bonus: Floats
     elasticity: Floats
     level: Floats | None = None
+    blur: Floats | float = 0.0
 
     def scaled(self, factor: float) -> "Term":
         return self._replace(weight=factor * self.weight)
@@ -39,7 +42,11 @@ class Term(NamedTuple):
         bonus = self.bonus * shrink**self.elasticity
         if self.level is None:
             return self.weight * bonus
-        return self.weight * bonus * soft_choice(space, self.level + bonus, bonus)
+        return (
+            self.weight
+            * bonus
+            * soft_choice(space, self.level + bonus, bonus + T.loss_temp * self.blur)
+        )
 
 
 def soft_choice(space: Space, score: Floats, doubt: Floats) -> Floats:
@@ -65,24 +72,18 @@ def focus(analysis: Analysis) -> tuple[Floats, Floats]:
     return states / total, pairs / total
 
 
-def local_terms(analysis: Analysis) -> list[Term]:
-    """The local certificate's width, as occupancy × bonus on the chain that each side fears."""
-    evidence = analysis.evidence
+def local_terms(analysis: Analysis, side: int) -> list[Term]:
+    """One side of the local certificate's width: occupancy × bonus on the chain that it fears."""
+    evidence, stages = analysis.evidence, analysis.views[side]
     assert evidence is not None
+    if not all(np.isfinite(backup.bonus).all() for _, backup in stages):
+        return []
     states, pairs = focus(analysis)
-    terms = []
-    for side in analysis.known.budget.sides:
-        stages = analysis.views[side]
-        if not all(np.isfinite(backup.bonus).all() for _, backup in stages):
-            continue
-        inflow = states + evidence.gamma * (pairs @ evidence.table.transition)
-        if analysis.problem.returns.horizon is None:
-            terms += _stationary_terms(evidence, side, *stages[0], inflow, analysis.known.estimate)
-        else:
-            terms.append(_staged_term(evidence, side, stages, inflow))
-        if pairs.any():
-            terms.append(_term(evidence, stages[0][1], pairs))
-    return terms
+    direct = [_term(evidence, stages[0][1], pairs)] if pairs.any() else []
+    inflow = states + evidence.gamma * (pairs @ evidence.table.transition) if direct else states
+    if analysis.problem.returns.horizon is not None:
+        return [_staged_term(evidence, side, stages, inflow), *direct]
+    return [_stationary_term(evidence, side, *stages[0], inflow, analysis.known.estimate), *direct]
 
 
 def behaviour(evidence: Evidence, side: int, backup: Backup, step: int = 0) -> Floats:
@@ -108,31 +109,43 @@ def _term(evidence: Evidence, backup: Backup, weight: Floats) -> Term:
     return Term(weight, bonus, 1 - 0.5 * np.minimum(by_noise / (bonus + 1e-300), 1))
 
 
-def _stationary_terms(
+def _stationary_term(
     evidence: Evidence, side: int, x: Floats, backup: Backup, inflow: Floats, estimate: Floats
-) -> list[Term]:
+) -> Term:
+    problem, policy = evidence.problem, behaviour(evidence, side, backup)
+    visits = _visits(evidence, side, x, backup, policy, inflow, estimate)[problem.space.pair_state]
+    if problem.policy is None and side == UPPER:
+        return _term(evidence, backup, visits)._replace(level=_without_loops(evidence, backup.mean))
+    return _term(evidence, backup, visits * policy)
+
+
+def _visits(
+    evidence: Evidence,
+    side: int,
+    x: Floats,
+    backup: Backup,
+    policy: Floats,
+    inflow: Floats,
+    estimate: Floats,
+) -> Floats:
+    """The discounted visits to each state, on the worst chain that the draws allow at `x`."""
     problem = evidence.problem
-    owner, policy = problem.space.pair_state, behaviour(evidence, side, backup)
     leader = choices(problem, backup.ceiling, side)[1]
     chain = Resolvent(linearised(evidence, side, x, backup, _LONGEST_STAY * policy, leader))
     visits = np.abs(chain.solve(inflow, transposed=True, accuracy=1e-4))
     # Unseen outcomes may lead to whichever state looks best, so its close rivals matter too.
     rate = np.minimum((evidence.level + 4) / np.maximum(evidence.n, 1), 1)
-    leak = (visits[owner] * policy * rate)[backup.top_state != END].sum()
+    leak = (visits[problem.space.pair_state] * policy * rate)[backup.top_state != END].sum()
     if leak > 1e-3 and problem.support is None:
         best = x[problem.live].max()
-        heat = (best - (SIGNS[side] * estimate)[problem.live].max()) / 4 + 1e-300
-        rivals = (
-            np.exp(np.minimum(x - best, 0) / max(heat, 1e-9 * abs(best), 1e-300)) * problem.live
+        heat = max(
+            (best - (SIGNS[side] * estimate)[problem.live].max()) / 4, 1e-9 * abs(best), 1e-100
         )
+        rivals = np.exp(np.minimum(x - best, 0) / heat) * problem.live
         visits += np.abs(
             chain.solve(min(leak, 1) * rivals / rivals.sum(), transposed=True, accuracy=1e-4)
         )
-    visits = np.nan_to_num(visits)
-    if problem.policy is None and side == UPPER:
-        level = _without_loops(evidence, backup.mean)
-        return [_term(evidence, backup, visits[owner])._replace(level=level)]
-    return [_term(evidence, backup, visits[owner] * policy)]
+    return np.nan_to_num(visits, posinf=0)
 
 
 def _staged_term(
@@ -147,32 +160,45 @@ def _staged_term(
     return Term(np.ones(len(owner)), blame, np.full(len(owner), 0.6))
 
 
-def loss_terms(analysis: Analysis, pooling: Pooling, inflow: Floats) -> list[Term]:
-    """The loss, as the doubt of each rival action and of the draws that it is compared with."""
-    model, noise, _ = pooling
-    evidence, space = model.evidence, model.space
-    owner, gamma = space.pair_state, min(evidence.gamma, NEARLY_ONE)
-    zeta = noise.zeta.mean(axis=0)
-    elasticity = _term(evidence, analysis.views[UPPER][0][1], zeta).elasticity
-    own = noise.zeta[UPPER] * (1 - model.policy)
-    score = noise.advantage + gamma * (evidence.table.transition @ noise.loss)
-    doubt = np.where(model.policy < 1, noise.advantage - model.q + model.x[owner], 0)
-    taken = soft_choice(space, score, np.abs(doubt) * T.loss_temp)
-    chain = Resolvent(evidence.table.chain(taken, gamma * _LONGEST_STAY))
-    visits = np.nan_to_num(np.abs(chain.solve(inflow, transposed=True, accuracy=1e-4)))
-    rivals = visits[owner] * taken * (model.policy < 1)
-    if model.is_dense:
-        shown = np.flatnonzero(rivals > 1e-4 * rivals.max())
-        routes = gamma * model.onward[shown] - model.inverse[owner[shown]]
-        routes[np.arange(len(shown)), owner[shown]] += model.policy[shown]
-        compared = rivals[shown] @ np.abs(routes)
+def loss_terms(judge: Judge, inflow: Floats) -> tuple[tuple[Term, ...], Floats]:
+    """A candidate's loss, as the doubt of each rival and of the draws that it is compared with.
+
+    Also returns each rival's part of it.
+    """
+    trial, advantage = judge.analysis, judge.contest.advantage
+    assert trial.pooling is not None
+    model, noise = trial.pooling.model, trial.pooling.noise
+    evidence, space, owner = model.evidence, model.space, model.space.pair_state
+    rival = model.policy == 0
+    doubt = np.abs(advantage - model.q + model.x[owner]) * rival
+    own = np.minimum(noise.zeta[UPPER], doubt)
+    score, visits, terms = advantage, inflow, []
+    if judge.view is not None:
+        losses, x, backup = judge.view
+        score = backup.ceiling
+        taken = soft_choice(space, score, doubt * T.loss_temp + np.abs(backup.bonus))
+        visits = _visits(losses, UPPER, x, backup, taken, inflow, np.zeros(len(x)))
+        terms.append(_term(losses, backup, visits[owner] * taken))
     else:
-        compared = model.pull_back((rivals @ model.detour)[:, np.newaxis])[0][:, 0]
-        compared += np.bincount(owner, rivals * (1 - model.policy), space.n_states)
-    return [
-        Term(visits[owner], own, elasticity, score - own),
-        Term(np.abs(compared)[owner] * model.policy, zeta, elasticity),
-    ]
+        taken = soft_choice(space, score, doubt * T.loss_temp)
+    rivals = visits[owner] * taken * rival
+    # Where a pooled bet has narrowed a rival's doubt, the draws behind it count for that much less.
+    local_doubt = advantage_ceilings(model, noise) - model.q + model.x[owner]
+    weights = rivals * np.minimum(1, doubt / (np.abs(local_doubt) + 1e-300))
+    if model.is_dense:
+        shown = np.flatnonzero(weights > 1e-4 * weights.max())
+        compared = weights[shown] @ np.abs(model.routes[shown])
+    else:
+        compared = model.pull_back((weights @ model.detour)[:, np.newaxis])[0][:, 0]
+        compared += np.bincount(owner, weights, space.n_states)
+    elasticity = _term(evidence, trial.views[UPPER][0][1], own).elasticity
+    terms.append(Term(visits[owner], own, elasticity, score - own, doubt - own))
+    terms.append(Term(np.abs(compared)[owner] * model.policy, noise.zeta.mean(axis=0), elasticity))
+    return tuple(terms), rivals * doubt
+
+
+def width_of(evidence: Evidence, terms: Sequence[Term]) -> float:
+    return float(sum(term.blame(evidence.problem.space).sum() for term in terms))
 
 
 def fill(evidence: Evidence, terms: Sequence[Term], planned: Floats, size: float) -> Floats:

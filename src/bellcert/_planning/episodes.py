@@ -7,12 +7,16 @@ import numpy as np
 from bellcert._analysis import Analysis
 from bellcert._jobs import Play
 from bellcert._planning.demand import behaviour
+from bellcert._planning.goal import Goal
+from bellcert._sources.source import Generative, Source
 from bellcert._table import normalised
 from bellcert._tune import T
 from bellcert._types import LOWER, SIGNS, UPPER, Floats
 
 _FIRST_LENGTH = 1000
 _BOLD = 0.98
+_PILOT_STEPS = 400
+_FREE_EPISODE_STEPS = 30_000_000
 
 
 def episode_length(analysis: Analysis, aim: float, samples: int) -> int:
@@ -44,22 +48,13 @@ def score_moments(analysis: Analysis) -> tuple[float, float, Floats]:
     return float(centre), float(var), wagers.seen.max(axis=1)
 
 
-def plan_episodes(
-    analysis: Analysis,
-    index: int,
-    aim: float,
-    steps: int,
-    limit: int,
-    samples: int,
-    *,
-    record: bool,
-) -> Play:
+def plan_episodes(analysis: Analysis, index: int, goal: Goal, steps: int) -> Play:
     """Episodes of the analysis's own policy, with bets on their returns."""
     problem, known = analysis.problem, analysis.known
-    length = episode_length(analysis, aim, samples)
+    aim, length = goal.aim, episode_length(analysis, goal.aim, goal.samples)
     typical = typical_length(analysis, length)
     _, var, seen = score_moments(analysis)
-    baseline = _baseline(analysis, var) if record else None
+    baseline = _baseline(analysis, var)
     room = problem.returns.limits() + known.start[::-1]
     if baseline is not None:
         room += np.max(-np.outer(SIGNS, baseline), axis=1)
@@ -71,20 +66,25 @@ def plan_episodes(
     with np.errstate(divide="ignore", invalid="ignore"):
         stake = np.fmin(width / (var_bound + width * seen * 2 / 3), _BOLD / room)
     stake = np.where(np.isfinite(stake) & np.isin([UPPER, LOWER], known.budget.sides), stake, 0)
-    table = problem.policy if record else None
-    return Play(steps, limit, length, typical, table, "policy", index, stake, baseline)
+    return Play(
+        steps, goal.allowance, length, typical, problem.policy, "policy", index, stake, baseline
+    )
 
 
 def _baseline(analysis: Analysis, var: float) -> Floats | None:
     """Estimated start values, if they explain much of the variance of the returns."""
     start, known = analysis.problem.start, analysis.known
-    if start is None or known.wagers.count[UPPER].sum() < 4 * np.count_nonzero(start):
+    if (
+        start is None
+        or not len(known.tally)
+        or known.wagers.count[UPPER].sum() < 4 * np.count_nonzero(start)
+    ):
         return None
     centred = np.where(start > 0, known.estimate - start @ known.estimate, 0)
     return centred if start @ centred**2 > var / 2 else None
 
 
-def plan_exploration(analysis: Analysis, aim: float, steps: int, limit: int, samples: int) -> Play:
+def plan_exploration(analysis: Analysis, goal: Goal, steps: int) -> Play:
     """Episodes that follow the upper bounds, and now and then the lower bounds or chance."""
     space, evidence = analysis.problem.space, analysis.evidence
     table = normalised(space, np.ones(space.n_pairs))[np.newaxis]
@@ -94,8 +94,10 @@ def plan_exploration(analysis: Analysis, aim: float, steps: int, limit: int, sam
             for side in (UPPER, LOWER)
         )
         table = 0.02 * table + 0.78 * optimistic + 0.2 * careful
-    length = episode_length(analysis, 8 * aim, samples)
-    return Play(steps, limit, length, typical_length(analysis, length), table, "uniform", 0)
+    length = episode_length(analysis, 8 * goal.aim, goal.samples)
+    return Play(
+        steps, goal.allowance, length, typical_length(analysis, length), table, "uniform", 0
+    )
 
 
 def episode_cost(analysis: Analysis, aim: float) -> float:
@@ -104,3 +106,25 @@ def episode_cost(analysis: Analysis, aim: float) -> float:
     room = analysis.problem.returns.limits() - SIGNS * centre
     episodes = analysis.bet_level * max(2 * var / aim**2, (room.mean() + var / (2 * aim)) / aim)
     return float(episodes * typical_length(analysis, 1))
+
+
+def prefers_episodes(analysis: Analysis, source: Source, goal: Goal) -> bool:
+    """Whether episodes look cheaper than single draws for this analysis."""
+    problem, known = analysis.problem, analysis.known
+    if not isinstance(source, Generative) or known.budget.local == -math.inf:
+        return True
+    bounded = np.isfinite(problem.returns.limits()).all()
+    if problem.policy is None or problem.by_state or not bounded or known.ledger.total.any():
+        return False
+    if T.route != "auto":
+        return T.route == "episodes"
+    if not known.wagers.count.any():
+        return goal.samples < _PILOT_STEPS
+    cost = episode_cost(analysis, goal.aim)
+    if source.trusted and cost > _FREE_EPISODE_STEPS:
+        return False
+    return cost <= draw_cost(analysis, goal.aim)
+
+
+def draw_cost(analysis: Analysis, aim: float) -> float:
+    return math.inf

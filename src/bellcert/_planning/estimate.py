@@ -3,12 +3,8 @@
 import numpy as np
 
 from bellcert._certificates.evidence import Evidence
-from bellcert._certificates.noise import Noise
-from bellcert._certificates.plug_in import PlugIn
-from bellcert._certificates.pooled import Ledger
 from bellcert._solve.planner import solve_stages, solve_table
-from bellcert._table import aggregate, best_pairs, deterministic, normalised
-from bellcert._tally import pair_of
+from bellcert._table import aggregate, best_pairs
 from bellcert._types import LOWER, UPPER, Floats, Ints
 
 
@@ -56,21 +52,3 @@ def choose(evidence: Evidence, q: Floats, floor_ceilings: Floats | None = None) 
         lower = -floor_ceilings
         q = np.where(lower >= aggregate(space, None, lower)[space.pair_state], q, -np.inf)
     return best_pairs(space, q)
-
-
-def mixture(evidence: Evidence, ledger: Ledger, q: Floats, doubt: Floats, chosen: Ints) -> Floats:
-    """The policy that the bets so far have backed, among the actions that may still be best.
-
-    When two actions are nearly tied the bets move between them. Mixing them in the same
-    proportion leaves the pooled certificate nothing to correct, and halves the doubt.
-    """
-    space = evidence.problem.space
-    backed = np.bincount(pair_of(ledger.key), ledger.weight.sum(axis=1), space.n_pairs)
-    plausible = q + doubt > q[chosen][space.pair_state]
-    return normalised(space, backed * plausible + 1e-300 * deterministic(space, chosen))
-
-
-def doubt(model: PlugIn, noise: Noise) -> Floats:
-    """About how far each action's true lead over the others may be from the estimated one."""
-    spread = noise.advantage - (model.q - model.x[model.space.pair_state])
-    return np.where(model.policy < 1, spread / np.maximum(1 - model.policy, 1e-6), np.inf)

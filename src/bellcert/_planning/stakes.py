@@ -4,130 +4,110 @@ import math
 
 import numpy as np
 
-from bellcert._analysis import Analysis, Pooling
-from bellcert._certificates.plug_in import PlugIn
-from bellcert._certificates.pooled import MAX_ENTRIES, Stakes
-from bellcert._table import aggregate, deterministic, normalised
-from bellcert._tally import pair_of, successor_of
+from bellcert._certificates.noise import Noise
+from bellcert._certificates.pooled import MAX_ENTRIES, Line, Stakes, Targets
 from bellcert._tune import T
-from bellcert._types import UPPER, Floats
+from bellcert._types import SIGNS, Floats
 
 
 class Bettor:
-    """Plans one batch's bets towards a half-width of `aim`, from a present one of `error`."""
+    """Plans one batch's bets on `targets`, whose wealth must reach `level`.
 
-    def __init__(self, analysis: Analysis, pooling: Pooling, aim: float, error: float) -> None:
-        self.analysis, self.aim = analysis, aim
-        self.progress = min(1.0, aim / max(error, 1e-300))
-        model, noise, self.lines = pooling
+    `aim` is the half-width wanted, if there is one, and `progress` is its ratio to the present one.
+    """
+
+    def __init__(
+        self,
+        targets: Targets,
+        noise: Noise,
+        lines: dict[int, Line],
+        level: float,
+        aim: float,
+        progress: float,
+    ) -> None:
+        self.targets, self.lines, self.level = targets, lines, level
+        self.aim, self.progress = aim, min(1.0, progress)
+        model, pairs = targets.model, targets.pairs
         evidence = model.evidence
-        policy = self._backed_policy(model)
-        if not np.array_equal(policy, model.policy):
-            other = PlugIn(evidence, policy, model.q, dense=analysis.problem.by_state)
-            model = other if other.terminates else model
-        self.model = model
-        self.pairs = pairs = np.flatnonzero((model.policy > 0) & (evidence.n > 0))
-        self.occupancy = np.maximum(self._occupancy(analysis.targets), 0)
-        self.n = evidence.n[pairs]
-        self.span = noise.span.max(axis=0)[pairs]
+        self.n = np.maximum(evidence.n[pairs], 1)
+        self.span = np.minimum(noise.span.max(axis=0)[pairs], 1e150)
+        self.occupancy = targets.occupancy * (evidence.n[pairs] > 0)[:, np.newaxis]
+        if targets.rivals is None:
+            self.occupancy = np.maximum(self.occupancy, 0)
         # The variance that will be charged: the estimate, what may be unseen, and the error of V.
-        var = evidence.moments(model.x, UPPER)[1][pairs]
-        room = np.maximum(
-            *(evidence.top(s * model.x, side)[0] - s * model.q for side, s in enumerate((1, -1)))
-        )[pairs]
+        rooms = [
+            evidence.top(sign * model.x, side)[0] - sign * model.q
+            for side, sign in enumerate(SIGNS)
+        ]
+        unseen = np.clip(np.maximum(*rooms)[pairs], 0, self.span) ** 2 / self.n
         blur = evidence.table.average(noise.deviation**2)[pairs]
-        self.room = np.clip(room, 0, self.span)
         self.var = (
-            var
-            + T.pad * self.room**2 / self.n * min(1, 2 * self.progress)
+            model.var[pairs]
+            + T.pad * unseen * min(1, 2 * self.progress)
             + T.dev * blur * self.progress**2
         )
-
-    def _backed_policy(self, model: PlugIn) -> Floats:
-        known, space = self.analysis.known, model.space
-        if self.analysis.problem.policy is not None:
-            return model.policy
-        chosen = deterministic(space, known.chosen[0])
-        gap = aggregate(space, None, known.q_estimate)[space.pair_state] - known.q_estimate
-        doubt = T.hedge * self.progress * np.where(np.isfinite(known.doubt), np.abs(known.doubt), 0)
-        return normalised(space, np.maximum(chosen, (doubt - gap) / (doubt + gap + 1e-300)))
-
-    def _occupancy(self, inflow: Floats) -> Floats:
-        """Shape (P, T): the discounted visits to each pair that follow from `inflow` (S, T)."""
-        visits = self.model.pull_back(inflow)[0]
-        owners = self.model.space.pair_state[self.pairs]
-        return visits[owners] * self.model.policy[self.pairs, np.newaxis]
+        self._spread = self.occupancy**2 * self.var[:, np.newaxis]
 
     @property
     def fits(self) -> bool:
         """Whether the ledger can take these bets within its limit."""
-        ledger, table = self.analysis.known.ledger, self.model.evidence.table
-        cells = np.diff(table.pointer)[np.union1d(self.pairs, pair_of(ledger.key))].sum()
-        return bool(len(self.pairs) and cells * len(ledger.total) <= MAX_ENTRIES)
+        cells = np.diff(self.targets.model.evidence.table.pointer)[self.targets.pairs].sum()
+        return bool(cells * self.occupancy.shape[1] <= MAX_ENTRIES)
 
-    def wanted(self) -> Floats:
-        """For each pair, the draws with which the leading term alone would reach the aim."""
-        level, aim = self.analysis.bet_level, self.aim
-        spread = self.occupancy**2 * self.var[:, np.newaxis]
-        urgency = np.ones(spread.shape[1])
-        if self.lines and len(urgency) > 1:
-            widths = self.analysis.known.values.sum(axis=0)
-            urgency = (widths / max(widths.max(), 1e-300)) ** 2
-        by_range = (self.occupancy * urgency).max(axis=1) * self.span * level / (T.bold * aim)
+    def wanted_for_widest(self, urgency: Floats) -> Floats:
+        """Shares of the draws that bring the worst of the targets to the aim soonest."""
+        by_range = (
+            (self.occupancy * urgency).max(axis=1) * self.span * self.level / (T.bold * self.aim)
+        )
         weights = urgency
         for _ in range(12 if len(urgency) > 1 else 1):
-            noise = np.sqrt(spread @ weights / max(weights.sum(), 1e-300))
-            draws = np.maximum(noise * noise.sum() * 2 * level / aim**2, by_range)
-            variances = urgency * (1 / np.maximum(draws, 1e-300) @ spread)
+            noise = np.sqrt(self._spread @ weights / max(weights.sum(), 1e-300))
+            draws = np.maximum(noise * noise.sum() * 2 * self.level / self.aim**2, by_range)
+            variances = urgency * (1 / np.maximum(draws, 1e-100) @ self._spread)
             weights = weights * variances / max(variances.max(), 1e-300) + 1e-9
-        wanted = np.zeros(self.model.space.n_pairs)
-        wanted[self.pairs] = draws
-        return wanted
+        return self._shares(draws)
+
+    def wanted_for_sum(self, importance: Floats) -> Floats:
+        """Shares of the draws that most narrow the sum of the widths, weighted by `importance`."""
+        span = np.where(self.span < 1e150, self.span, 0)
+        var = self.var + T.rspan * self.level * span**2 / self.n * self.progress
+        squares = self.occupancy**2
+        widths = np.sqrt(var / self.n @ squares) + 1e-300
+        return self._shares(np.sqrt(var * (squares @ (importance / widths))))
+
+    def _shares(self, draws: Floats) -> Floats:
+        shares = np.zeros(self.targets.model.space.n_pairs)
+        shares[self.targets.pairs] = draws / max(draws.sum(), 1e-300)
+        return shares
 
     def stakes(self, expected: Floats, counts: Floats) -> Stakes:
         """Bets on `counts` draws, which were rounded from `expected`."""
-        draws = np.where(expected < 1, expected, counts)[self.pairs, np.newaxis] + 1e-9
-        spread = self.occupancy**2 * self.var[:, np.newaxis]
-        so_far = (spread / (self.n[:, np.newaxis] + draws)).sum(axis=0)
-        width = np.minimum(self.aim, T.c * np.sqrt(2 * self.analysis.bet_level * so_far))
-        most = T.bold / np.maximum(self.span, 1e-300)[:, np.newaxis]
+        pairs = self.targets.pairs
+        draws = np.where(expected < 1, expected, counts)[pairs] + 1e-9
+        # For a width w, the best stake is w over the variance; w itself falls as the draws add up.
+        reachable = np.sqrt(2 * self.level * (1 / (self.n + draws) @ self._spread))
+        if self.targets.rivals is not None:
+            reachable *= T.rc * self.progress**T.rp
+        most = T.bold / np.maximum(self.span, 1e-150)
         with np.errstate(divide="ignore", invalid="ignore"):
-            by_noise = width / (spread / draws).sum(axis=0)
+            by_noise = np.minimum(self.aim, T.c * reachable) / (1 / draws @ self._spread)
             total = np.fmin(by_noise, self._boldest(most * draws))
-        total = np.where(np.isfinite(total) & (total < 1e100), total, 0)
+        total = np.where(total < 1e100, total, 0)
         even = self.occupancy * total
-        weights = np.clip(even + self._arrears(), (1 - T.clip) * even, (1 + T.clip) * even)
-        return Stakes(self.pairs, np.minimum(weights / draws, most), total)
+        owed = np.nan_to_num(
+            sum(line.arrears for line in self.lines.values()) / max(1, len(self.lines))
+        )
+        leeway = (
+            np.abs(even)
+            if self.targets.rivals is None
+            else np.abs(even) + T.lee * np.abs(even).max(axis=0) * (draws / draws.max())[:, None]
+        )
+        weights = (even + np.clip(owed, -leeway, leeway)) / draws[:, np.newaxis]
+        limit = np.where(self.span < 1e150, most, 0)[:, np.newaxis]
+        return Stakes(pairs, np.clip(weights, -limit, limit), total)
 
     def _boldest(self, capacity: Floats) -> Floats:
         """The largest stake of each target at which no pair that matters is past its limit."""
-        visits = self.occupancy
-        matters = visits > 1e-4 * visits.max(axis=0)
-        return np.min(capacity / visits, axis=0, where=matters, initial=math.inf)
-
-    def _arrears(self) -> Floats:
-        """The weight still owed to each pair, because earlier draws strayed from the model."""
-        ledger, space = self.analysis.known.ledger, self.model.space
-        size = space.n_states
-        flows = np.zeros((size + 1, len(ledger.total)))
-        _add_flows(
-            flows,
-            space.pair_state[pair_of(ledger.key)],
-            successor_of(ledger.key),
-            ledger.weight,
-            self.model.evidence.gamma,
-        )
-        return self._occupancy(self.analysis.targets * ledger.total + flows[:size])
-
-
-from bellcert._compiled import kernel
-from bellcert._types import Ints
-
-
-@kernel
-def _add_flows(flows: Floats, origin: Ints, successor: Ints, weight: Floats, gamma: float) -> None:
-    """Each cell's weight leaves its state and, discounted, enters the next (or the last row)."""
-    for cell in range(len(origin)):
-        for target in range(weight.shape[1]):
-            flows[origin[cell], target] -= weight[cell, target]
-            flows[successor[cell], target] += gamma * weight[cell, target]
+        visits = np.abs(self.occupancy)
+        matters = visits > (1e-4 if self.targets.rivals is None else T.matters) * visits.max(axis=0)
+        return np.min(capacity[:, np.newaxis] / visits, axis=0, where=matters, initial=math.inf)

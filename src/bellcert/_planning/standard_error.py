@@ -26,7 +26,7 @@ def standard_error(analysis: Analysis) -> float | None:
     model = PlugIn(evidence, policy, known.q_estimate, dense=problem.by_state)
     if not model.terminates:
         return None
-    noise = model.average(policy * evidence.moments(model.x, UPPER)[1] / np.maximum(evidence.n, 1))
+    noise = model.average(policy * model.var / np.maximum(evidence.n, 1))
     if model.is_dense:
         return math.sqrt((model.inverse**2 @ noise).max(where=problem.targeted, initial=0))
     inflow = focus(analysis)[0]

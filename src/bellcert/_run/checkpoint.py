@@ -18,7 +18,8 @@ from bellcert._certificates.pooled import Ledger, Stakes
 from bellcert._errors import InputError
 from bellcert._jobs import Draws, Harvest, Job, Play
 from bellcert._labels import label_to_json
-from bellcert._study import Candidate
+from bellcert._candidate import Candidate, Contest
+from bellcert._planning.freezing import Nursery
 from bellcert._tally import Tally
 from bellcert._types import Label
 
@@ -59,7 +60,7 @@ class Saved:
     support: Tally | None
     knowledge: list[Knowledge]
     candidate: Candidate | None
-    candidate_share: float
+    nursery: Nursery
 
 
 _RECORDS: dict[str, Any] = {
@@ -67,6 +68,8 @@ _RECORDS: dict[str, Any] = {
     for record in (
         Budget,
         Candidate,
+        Contest,
+        Nursery,
         Draws,
         Harvest,
         Knowledge,

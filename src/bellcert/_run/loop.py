@@ -13,7 +13,8 @@ import numpy as np
 from bellcert._conclusion import conclude, record_check
 from bellcert._errors import MAX_SAMPLES, AssumptionError
 from bellcert._jobs import Draws, Harvest, Job, combine, renumber
-from bellcert._planning.batch import Goal, plan, scout
+from bellcert._planning.batch import plan, scout
+from bellcert._planning.goal import Goal, next_goal
 from bellcert._policy import probe_states, require_repeatable
 from bellcert._result import Check, Result, StopReason
 from bellcert._run.blocks import Drawer, cut_into_blocks
@@ -22,7 +23,7 @@ from bellcert._run.opening import Opening
 from bellcert._run.stalling import endless, why_stuck, why_unbounded
 from bellcert._run.workers import Workers
 from bellcert._sources.source import Generative, Novel
-from bellcert._stopping import is_met, next_goal
+from bellcert._stopping import is_met
 from bellcert._tally import Tally
 
 _SCOUTING_STEPS = 4096
@@ -112,7 +113,7 @@ class Run:
             self.study.check()  # a finished run that goes on needs the working of its last check
             self._planned_from_a_check = True
         goal = self._goal()
-        self.study.review_candidate(goal.gap, goal.samples)
+        self.opening.nursery.review(self.study, goal)
         self._begin(scout(self.study, self.source, goal) or plan(self.study, self.source, goal))
         if not self.position.jobs:
             return "budget"

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bellcert._analysis import Analysis, Budget, Knowledge
-from bellcert._certificates.plug_in import DENSE_STATES
+from bellcert._certificates.plug_in import fits_densely
+from bellcert._planning.freezing import Nursery
 from bellcert._errors import InputError
 from bellcert._labels import label_to_json
 from bellcert._policy import entry_at, is_staged, refuse_idle
@@ -28,30 +29,23 @@ _PROBE_DRAWS = 48
 _PROBE_STEPS = 16
 
 
-def split_delta(question: Question, problem: Problem, source: Source) -> tuple[Budget, float]:
+def split_delta(question: Question, problem: Problem, source: Source) -> tuple[Budget, Nursery]:
     """Each analysis's budget and the candidates' share, from the shape of the problem alone."""
-    whole, candidates = math.log(question.delta), -math.inf
-    if question.task == "compare":
-        whole -= math.log(2)
-    if question.task == "optimize" and question.policy_gap not in (0, math.inf):
-        whole, candidates = whole + math.log(2 / 3), whole + math.log(1 / 3)
-    if not isinstance(source, Generative):
-        if question.task != "optimize":
-            return Budget(bets=whole), candidates
-        if problem.from_resets:
-            return Budget(whole + math.log(3 / 4), resets=whole + math.log(1 / 4)), candidates
-        return Budget(whole), candidates
-    pooled = question.horizon is None and (
-        not problem.by_state or problem.space.n_states <= DENSE_STATES
-    )
-    episodes = problem.policy is not None and not problem.by_state
-    only_the_policy = (
-        question.policy_gap == 0 and question.epsilon is None and question.relative is None
-    )
-    if only_the_policy or not (pooled or episodes):
-        return Budget(whole), candidates
-    local = T.local_opt if problem.policy is None else T.local_eval
-    return Budget(whole + math.log(local), whole + math.log1p(-local)), candidates
+    generative = isinstance(source, Generative)
+    pooled = generative and question.horizon is None
+    pooled = pooled and (not problem.by_state or fits_densely(problem.space))
+
+    def part(share: float) -> float:
+        return math.log(question.delta * share) if share else -math.inf
+
+    if question.task == "optimize":
+        wanted = question.policy_gap not in (0, math.inf)
+        later = 1 - T.local_opt if pooled else 1 / 3 if wanted else 0
+        resets = (1 - later) / 4 if problem.from_resets else 0
+        return Budget(part(1 - later - resets), resets=part(resets)), Nursery(part(later), pooled)
+    own = 1 / 2 if question.task == "compare" else 1
+    local = 0 if not generative else T.local_eval if pooled or not problem.by_state else 1
+    return Budget(part(own * local), part(own * (1 - local))), Nursery(-math.inf, False)
 
 
 class Opening:
@@ -86,25 +80,25 @@ class Opening:
             problems, entropy, repeatable, allowance if checkpoint is None else 10**9
         )
         self.position = Position(entropy, samples=self._probe.steps)
-        budget, candidate_share = split_delta(setting.question, problems[0], source)
+        budget, self.nursery = split_delta(setting.question, problems[0], source)
         knowledge = [Knowledge.initial(problem, budget) for problem in problems]
         if checkpoint is not None and saved is not None:
             checkpoint.require_same(saved.identity, self._identity())
             setting.support, self.position = saved.support, saved.position
             problems = setting.problems(space.extended(saved.discovered[space.n_states :]))
             checkpoint.require_same(saved.identity, _policy_identity(problems))
-            knowledge, candidate_share = saved.knowledge, saved.candidate_share
+            knowledge, self.nursery = saved.knowledge, saved.nursery
         pools = isinstance(source, Generative)
         analyses = [
             Analysis(*parts, pools=pools) for parts in zip(problems, knowledge, strict=True)
         ]
-        self.study = Study(setting.question, setting.problems, analyses, candidate_share)
-        if saved is not None and saved.candidate is not None:
+        self.study = Study(setting.question, setting.problems, analyses)
+        if saved is not None:
             self.study.adopt(saved.candidate)
 
     def snapshot(self) -> Saved:
         study, space = self.study, self.study.space
-        analyses = study.analyses[: len(self.setting.policies) or 1]
+        analyses = study.asked
         return Saved(
             self._identity() | _policy_identity([analysis.problem for analysis in analyses]),
             self.position,
@@ -112,7 +106,7 @@ class Opening:
             self.setting.support,
             [analysis.known for analysis in analyses],
             study.candidate,
-            study.candidate_share,
+            self.nursery,
         )
 
     def _first_space(self) -> Space:

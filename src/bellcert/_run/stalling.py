@@ -12,7 +12,8 @@ from bellcert._solve.graph import loops, reachable, trapped
 from bellcert._space import preview
 from bellcert._study import Study
 from bellcert._table import Table, aggregate
-from bellcert._types import LOWER, UPPER
+from bellcert._types import Bools
+from bellcert._certificates.policy_gap import rivalry
 
 _PATIENCE = 5_000_000
 _FREE_PATIENCE = 10**13
@@ -43,7 +44,7 @@ def why_stuck(
         bool(earlier) and shrink > 0.9 and (now.error == math.inf or earlier[-1].error < math.inf)
     )
     wait = max(patience, max_samples or 0) if not free else min(patience, max_samples or patience)
-    if stagnant and (cause := endless(study, wait // 100, now.samples > wait // 10)):
+    if stagnant and (cause := endless(study, wait // 2500, now.samples > wait // 10)):
         return cause
     if max_samples is not None or now.samples < patience:
         return None
@@ -113,19 +114,16 @@ def _loop(analysis: Analysis, least_draws: int) -> str | None:
     )
 
 
-def _named(analysis: Analysis, states: np.ndarray) -> str:
+def _named(analysis: Analysis, states: Bools) -> str:
     return preview([analysis.problem.space.states[s] for s in np.flatnonzero(states)], 12)
 
 
 def _tie(study: Study) -> str:
-    known, space, pooling = study.main.known, study.space, study.main.pooling
-    incumbent = known.chosen[0][space.pair_state]
-    lead = (
-        known.q[UPPER] + known.q[LOWER, incumbent] if pooling is None else pooling.noise.advantage
-    )
-    rivals = (lead > 0) & (incumbent != np.arange(space.n_pairs))
-    tied = aggregate(space, None, 1.0 * rivals) > 0
+    main, space = study.main, study.space
+    assert main.evidence is not None
+    lead = rivalry(main.evidence, main.known.q, main.known.chosen[0])
+    tied = aggregate(space, None, lead) > 0
     return (
-        f"The best actions in the states {_named(study.main, tied)} are tied, or too close to tell "
-        f"apart, so no one policy can be shown to be exactly optimal. Ask for a policy_gap above 0. {_GO_ON}"
+        f"The best actions in the states {_named(main, tied)} are tied, or too close to tell apart, "
+        f"so no one policy can be shown to be exactly optimal. Ask for a policy_gap above 0. {_GO_ON}"
     )
