@@ -54,14 +54,16 @@ class Coder:
 
     def __call__(self, column: pl.Series) -> Ints:
         numbers, firsts = self._distinct(column)
-        codes = np.empty(len(firsts), np.int32)
-        for i, value in enumerate(column.gather(firsts).to_list()):
-            try:
-                codes[i] = self._code(value)
-            except ValueError as error:
-                raise BadValue(int(firsts[i]), str(error)) from None
-        self._codes = np.append(self._codes, codes)
+        if len(firsts):
+            codes = map(self._code_at, firsts.tolist(), column.gather(firsts).to_list())
+            self._codes = np.append(self._codes, np.fromiter(codes, np.int32))
         return _translate(numbers, self._codes)
+
+    def _code_at(self, position: int, value: Any) -> int:
+        try:
+            return self._code(value)
+        except ValueError as error:
+            raise BadValue(position, str(error)) from None
 
 
 def _keys(column: pl.Series) -> Ints:
@@ -70,7 +72,7 @@ def _keys(column: pl.Series) -> Ints:
     elif column.dtype == pl.Categorical:  # whose own numbers may change between batches
         column = column.cast(pl.String)
     if not column.dtype.is_integer() or column.dtype in (pl.Int128, pl.UInt128):
-        column = column.hash()
+        return column.hash().to_numpy().view(np.int64)
     keys = column.cast(pl.Int64, wrap_numerical=True)
     return (keys.fill_null(_NULL) if keys.has_nulls() else keys).to_numpy()
 

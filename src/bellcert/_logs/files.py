@@ -231,7 +231,7 @@ def _open_text(path: Path, expected: set[str], encoding: str, separator: str | N
             for block in _blocks(file):
                 frame = _parse_block(sheet, row, block, mark, positions)
                 row += frame.height
-                yield frame.rechunk()
+                yield frame
 
     sheet = Sheet(path.name, header, number + 1, False, read)
     return sheet

@@ -1,7 +1,7 @@
 """A log that has been read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,7 @@ class Log(Recorded):
     _trace: Trace | None
     first_states: Ints | None
     notes: tuple[str, ...]
+    _failures: dict[bool, str | None] = field(default_factory=dict)
 
     @property
     def states(self) -> Sequence[Label]:
@@ -84,9 +85,13 @@ class Log(Recorded):
         return Episodes(totals, steps, trace.terminated & (steps == trace.lengths))
 
     def markov_failure(self, *, by_action: bool) -> str | None:
-        trace, space = self._trace, self.space
-        if trace is None:
-            return None
+        by_action = by_action or self.space.is_chain
+        if self._trace is not None and by_action not in self._failures:
+            self._failures[by_action] = self._test_markov(self._trace, by_action)
+        return self._failures.get(by_action)
+
+    def _test_markov(self, trace: Trace, by_action: bool) -> str | None:
+        space = self.space
         state = space.pair_state.astype(np.int32)[trace.pair]
         pairs = Facts(trace.pair, space.describe)
         if not by_action:
@@ -104,7 +109,7 @@ class Log(Recorded):
         ]
         if (found := dependence(pairs, pasts, outcomes)) is None:
             return None
-        if by_action or space.is_chain:
+        if by_action:
             return f"The states are not Markov: {found}. Add what is missing to the state."
         return (
             f"The states are not Markov under the logged behaviour: {found}. Add what is missing "
