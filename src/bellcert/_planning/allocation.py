@@ -134,35 +134,71 @@ def pair_wishes(analysis: Analysis) -> list[Wish]:
     return [Wish(width_of(analysis.evidence, terms), analysis.evidence, None, terms)]
 
 
-def contest_wishes(main: Analysis, judge: Judge, bettor: Bettor | None, goal: Goal) -> list[Wish]:
-    """What the upper bound on the optimum needs: by the candidate's loss, or else locally."""
+def contest_wishes(
+    main: Analysis, judge: Judge, on_value: Bettor | None, on_rivals: Bettor | None, goal: Goal
+) -> list[Wish]:
+    """What the optimum needs. Each side goes to the candidate or to the local certificate.
+
+    The local one stays ahead where the accuracy is coarse, or where near-ties meet a lopsided range.
+    """
     trial, contest = judge.analysis, judge.contest
-    assert trial.evidence is not None
+    local = [local_wish(main, (side,)) for side in (UPPER, LOWER)]
     inflow = focus(main)[0]
     if goal.gap == 0:
         inflow = 1.0 * (aggregate(main.problem.space, None, contest.advantage) > 0)
         inflow /= max(1, inflow.sum())
     loss = float(inflow[inflow > 0] @ contest.loss[inflow > 0])
-    local = local_wish(main, (UPPER,))
     if trial.pooling is None or not np.isfinite(loss):
-        return [local._replace(weight=1.0), local_wish(trial, (LOWER,), 0.5)]
-    # With many near-ties and a lopsided range, the local certificate keeps the better bound.
-    behind = float(np.clip((loss / max(local.weight, 1e-300) - T.b0) / T.b1, T.bmin, T.bmax))
-    weight = min(loss, local.weight) if goal.gap else loss
+        return [*local, local_wish(trial, (LOWER,))]
+    terms, blame, uncapped = loss_terms(judge, inflow)
+    own = _half_widths(trial, inflow)
+    widths = (own[UPPER] + max(loss, T.unc * uncapped), own[LOWER])
+    # The candidate's bounds narrow faster, so they have the benefit of the doubt while the goal is far.
+    ratios = (
+        np.array(widths) / [wish.weight + 1e-100 for wish in local] / max(goal.distance, 1) ** T.bp
+    )
+    behind = np.clip(np.log(ratios / T.b0 + 1e-100) / [T.b1, 0.5], T.bmin, 0.95)
     if goal.gap == 0:
-        behind = T.xloc
-    terms, importance = loss_terms(judge, inflow)
-    wishes = [local._replace(weight=behind * weight), *pair_wishes(main)]
-    pooled = 0.0
-    if bettor is not None and importance.any():
-        pooled = T.rshare * importance[contest.rivals].sum() / importance.sum()
-        shares = bettor.wanted_for_sum(
-            importance[contest.rivals] / np.maximum(_doubt(judge)[contest.rivals], 1e-300)
+        behind[:] = T.xloc * loss / (local[UPPER].weight + local[LOWER].weight + 1e-100)
+    elif goal.gap < math.inf:
+        behind[LOWER] = T.bmin
+    wishes = [
+        wish._replace(weight=part * T.lw * wish.weight)
+        for wish, part in zip(local, behind, strict=True)
+    ]
+    behind = behind if goal.gap else 0 * behind
+    if goal.value_wanted:
+        worth = (
+            (1 - behind) @ np.minimum(own, [wish.weight for wish in local]) / (own.sum() + 1e-100)
         )
-        wishes.append(Wish((1 - behind) * pooled * weight, trial.evidence, shares))
-    if 1e-250 < width_of(trial.evidence, terms) < math.inf:
-        wishes.append(Wish((1 - behind) * (1 - pooled) * weight, trial.evidence, None, terms))
-    return wishes
+        wishes += [
+            wish._replace(weight=worth * wish.weight) for wish in value_wishes(trial, on_value)
+        ]
+    weight = (1 - behind[UPPER]) * (min(loss, local[UPPER].weight) if goal.gap else loss)
+    return wishes + pair_wishes(main) + _loss_wishes(judge, on_rivals, terms, blame, weight)
+
+
+def _half_widths(analysis: Analysis, inflow: Floats) -> Floats:
+    """How far each side of the target lies from its estimate."""
+    known = analysis.known
+    ceilings = known.values @ inflow if analysis.problem.by_state else known.start
+    return np.maximum(ceilings - SIGNS * (known.estimate @ inflow), 0)
+
+
+def _loss_wishes(
+    judge: Judge, bettor: Bettor | None, terms: tuple[Term, ...], blame: Floats, weight: float
+) -> list[Wish]:
+    evidence, rivals = judge.analysis.evidence, judge.contest.rivals
+    assert evidence is not None
+    usable = 1e-250 < width_of(evidence, terms) < math.inf
+    if bettor is None or not blame.any():
+        return [Wish(weight, evidence, None, terms)] if usable else []
+    pooled = T.rshare * blame[rivals].sum() / blame.sum()
+    shares = bettor.wanted_for_sum(blame[rivals] / np.maximum(_doubt(judge)[rivals], 1e-100))
+    return [
+        Wish(pooled * weight, evidence, shares),
+        Wish((1 - pooled) * weight, evidence, None, terms if usable else ()),
+    ]
 
 
 def _doubt(judge: Judge) -> Floats:

@@ -77,9 +77,7 @@ def _plan_contest(study: Study, goal: Goal, size: int) -> list[Job]:
         allocation.value_bettor(trial, goal.aim),
         allocation.rival_bettor(judge, goal),
     )
-    wishes = allocation.contest_wishes(main, judge, on_rivals, goal)
-    if goal.value_wanted:
-        wishes += allocation.value_wishes(trial, on_value)
+    wishes = allocation.contest_wishes(main, judge, on_value, on_rivals, goal)
     expected = allocation.allocate(wishes, min(size, fresh))
     return _draws(expected, goal, [None, on_value, on_rivals])
 

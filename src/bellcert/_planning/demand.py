@@ -160,10 +160,10 @@ def _staged_term(
     return Term(np.ones(len(owner)), blame, np.full(len(owner), 0.6))
 
 
-def loss_terms(judge: Judge, inflow: Floats) -> tuple[tuple[Term, ...], Floats]:
+def loss_terms(judge: Judge, inflow: Floats) -> tuple[tuple[Term, ...], Floats, float]:
     """A candidate's loss, as the doubt of each rival and of the draws that it is compared with.
 
-    Also returns each rival's part of it.
+    Also returns each rival's part of it, and about what its bound would be if nothing capped it.
     """
     trial, advantage = judge.analysis, judge.contest.advantage
     assert trial.pooling is not None
@@ -194,7 +194,7 @@ def loss_terms(judge: Judge, inflow: Floats) -> tuple[tuple[Term, ...], Floats]:
     elasticity = _term(evidence, trial.views[UPPER][0][1], own).elasticity
     terms.append(Term(visits[owner], own, elasticity, score - own, doubt - own))
     terms.append(Term(np.abs(compared)[owner] * model.policy, noise.zeta.mean(axis=0), elasticity))
-    return tuple(terms), rivals * doubt
+    return tuple(terms), rivals * doubt, float(rivals @ np.maximum(advantage, 0))
 
 
 def width_of(evidence: Evidence, terms: Sequence[Term]) -> float:
@@ -225,7 +225,7 @@ def _pour(wanted: Floats, have: Floats, most: Floats, amount: float) -> Floats:
         return np.zeros(len(have))
     wanted = wanted / wanted.max()
     low, high = 1e-3, 1e5 * (have.sum() + amount)
-    while high > 1.002 * low:
+    for _ in range(15):
         middle, total = math.sqrt(low * high), 0.0
         for z in range(len(have)):
             total += min(max(middle * wanted[z] - have[z], 0.0), most[z])

@@ -127,4 +127,29 @@ def prefers_episodes(analysis: Analysis, source: Source, goal: Goal) -> bool:
 
 
 def draw_cost(analysis: Analysis, aim: float) -> float:
-    return math.inf
+    """About how many single draws would reach `aim`, judged from the transitions seen so far."""
+    pooling, evidence, problem = analysis.pooling, analysis.evidence, analysis.problem
+    if pooling is None or evidence is None:
+        return math.inf
+    model, pairs, level = pooling.model, pooling.targets.pairs, analysis.bet_level
+    drawn = evidence.n > 0
+    visits = np.maximum(pooling.targets.occupancy[:, 0], 0) * drawn[pairs]
+    # Pairs with a draw or two look noiseless, so they borrow the variance of the others.
+    n, var = evidence.n[pairs], model.var[pairs]
+    typical = var @ n / max(1, np.maximum(n - 1, 0).sum())
+    noise = np.sqrt((var * n + typical) / np.maximum(n, 1))
+    rewards = problem.returns.reward_ceilings
+    room = rewards.sum() + evidence.gamma * np.ptp(
+        model.x[np.unique(model.space.pair_state[drawn])]
+    )
+    leading = 2 * level * (visits @ noise / aim) ** 2 + level * visits.sum() * room / aim
+    # The pooled certificate takes hold once the local one is narrow beside the noise of a step.
+    reach = 1 / (1 - evidence.gamma) if evidence.gamma < 1 else visits.sum()
+    local = np.sqrt(visits * room).sum() ** 2 / max(math.sqrt(typical), aim)
+    burn_in = (evidence.level + 4) * (
+        T.burn * local + T.burn2 * problem.covered.sum() * min(reach, 2 * visits.sum())
+    )
+    if problem.support is not None:
+        random = ~problem.deterministic[pairs]
+        return float(2 * level * (visits @ noise / aim) ** 2 + 0.3 * random.mean() * burn_in)
+    return float(T.lead * leading + burn_in)

@@ -15,6 +15,7 @@ from bellcert._types import END, SIGNS, Floats, Ints
 _ROUNDS = 40
 _PATIENT_ROUNDS = 8
 _MARGIN = 0.004
+_FARTHEST = 1e12
 
 
 def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Floats:
@@ -23,7 +24,9 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
     Each step is paid a little extra, so that an approximate solution still passes the check.
     """
     problem = evidence.problem
-    floor, cap = -known[1 - side], known[side]
+    reach = _FARTHEST * problem.returns.scale  # where no finite bound exists, the search ends here
+    floor, cap = np.where(np.isfinite(known), known, reach)[[1 - side, side]]
+    floor = -floor
     x = np.clip(SIGNS[side] * estimate, floor, cap)
     for attempt in range(_ROUNDS):
         backup = evidence.backup(x, side)
@@ -38,7 +41,7 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
         wanted = image(problem, q, side) + margin
         pinned = wanted >= cap
         residual = np.minimum(wanted, cap) - x
-        if not np.isfinite(residual).all():
+        if not np.isfinite(residual).all() or (attempt > 3 and x.max() == reach):
             break
         if (np.abs(residual) <= np.where(pinned, 0, 0.9 * margin)).all():
             break
