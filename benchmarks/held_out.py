@@ -3,7 +3,7 @@
 The default shares δ among several certificates, so it can lose where only the local one helps.
 Exits with 1 if a target is missed.
 
-python benchmarks/held_out.py [--seeds 3] [--only TEXT] [--write]
+python benchmarks/held_out.py [--seeds 5] [--only TEXT] [--write]
 """
 
 from statistics import geometric_mean
@@ -36,7 +36,7 @@ def cases() -> list[Case]:
 
 
 def main() -> None:
-    asked = options(__doc__, seeds=3)
+    asked = options(__doc__, seeds=5)
     chosen = selected(cases(), asked.only)
     measured = measure([(c, m) for c in chosen for m in (value_alone, local_alone)], asked.seeds)
     lines, ratios = [], []

@@ -11,7 +11,7 @@ GAUSSIAN_DRAWS = 20_000
 
 
 def monte_carlo_steps(case: Case) -> float:
-    """Whole episodes from the start, as many as the Maurer–Pontil bound needs at the true variance."""
+    """Episodes from the start, as many as Maurer and Pontil's bound needs at the true variance."""
     (start,), value = case.targets, case.truth.value
     within = start @ _visits(case, case.gamma**2) @ _step_variance(case)
     variance = within + start @ (value - start @ value) ** 2

@@ -78,7 +78,7 @@ class IntervalMdp:
         return np.array([self._solve(low, high, -1, guess[0]), self._solve(low, high, 1, guess[1])])
 
     def _gathered(self, columns, *, summed: bool = True) -> np.ndarray:
-        """For each part, a column over the outcomes: its sum in each cell, or its one value there."""
+        """From a column over the outcomes for each part: each cell's sum, or its one value."""
         grid = np.zeros((self.table.space.n_pairs, len(self.slots), np.max(self.slots) + 1))
         for part, (slots, column) in enumerate(zip(self.slots, columns, strict=True)):
             if summed:
