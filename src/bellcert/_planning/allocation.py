@@ -151,7 +151,7 @@ def contest_wishes(
     if trial.pooling is None or not np.isfinite(loss):
         return [*local, local_wish(trial, (LOWER,))]
     terms, blame, uncapped = loss_terms(judge, inflow)
-    own = _half_widths(trial, inflow)
+    own = half_widths(trial, inflow)
     widths = (own[UPPER] + max(loss, T.unc * uncapped), own[LOWER])
     # The candidate's bounds narrow faster, so they have the benefit of the doubt while the goal is far.
     ratios = (
@@ -178,11 +178,13 @@ def contest_wishes(
     return wishes + pair_wishes(main) + _loss_wishes(judge, on_rivals, terms, blame, weight)
 
 
-def _half_widths(analysis: Analysis, inflow: Floats) -> Floats:
+def half_widths(analysis: Analysis, inflow: Floats) -> Floats:
     """How far each side of the target lies from its estimate."""
-    known = analysis.known
-    ceilings = known.values @ inflow if analysis.problem.by_state else known.start
-    return np.maximum(ceilings - SIGNS * (known.estimate @ inflow), 0)
+    known, counted = analysis.known, inflow > 0
+    if not analysis.problem.by_state:
+        return np.maximum(known.start - SIGNS * analysis.start_estimate(), 0)
+    distances = known.values - np.outer(SIGNS, known.estimate)
+    return np.maximum(distances[:, counted] @ inflow[counted], 0)
 
 
 def _loss_wishes(

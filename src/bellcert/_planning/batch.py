@@ -8,6 +8,7 @@ import numpy as np
 from bellcert._analysis import Analysis
 from bellcert._jobs import Draws, Job
 from bellcert._planning import allocation
+from bellcert._planning.demand import focus
 from bellcert._planning.episodes import plan_episodes, plan_exploration, prefers_episodes
 from bellcert._planning.goal import Goal
 from bellcert._planning.scouting import unexplored
@@ -15,7 +16,7 @@ from bellcert._planning.stakes import Bettor
 from bellcert._sources.source import Generative, Source
 from bellcert._study import Study, target_ceilings
 from bellcert._tune import T
-from bellcert._types import Floats
+from bellcert._types import LOWER, UPPER, Floats
 
 _FIRST_STEPS = 200
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -55,9 +56,11 @@ def plan(study: Study, source: Source, goal: Goal) -> list[Job]:
             jobs.append(replace(job, elsewhere="first") if analysis is study.trial else job)
         elif analysis.evidence is not None:
             bettors[index] = allocation.value_bettor(analysis, aim)
-            expected += allocation.allocate(
-                allocation.value_wishes(analysis, bettors[index]), steps
-            )
+            wishes = allocation.value_wishes(analysis, bettors[index])
+            if analysis is study.main and study.trial is not None and not analysis.problem.by_state:
+                upper, lower = (allocation.local_wish(analysis, (side,)) for side in (UPPER, LOWER))
+                wishes = [upper, lower._replace(weight=T.low * lower.weight)]
+            expected += allocation.allocate(wishes, steps)
     spare = goal.allowance - sum(job.limit for job in jobs if not isinstance(job, Draws))
     return _draws(expected, replace(goal, allowance=spare), bettors) + jobs
 
@@ -100,10 +103,18 @@ def _shares(study: Study, goal: Goal) -> list[tuple[Analysis, float, float]]:
         widths = [float(np.clip(target_ceilings(a).sum(), 1e-100, 1e100)) for a in study.asked]
         share = float(np.clip(widths[0] / sum(widths), 0.1, 0.9))
         return [(first, share, goal.aim * share), (second, 1 - share, goal.aim * (1 - share))]
-    standing = study.standing()
-    gap_met = (standing.policy_gap or 0) <= goal.gap
-    share = 0.02 if gap_met else 0.5 if standing.error <= goal.aim else T.cand
-    return [(first, 1 - share, goal.aim), (second, share, goal.gap / 4)]
+    # The optimum's upper bound and the candidate's lower bound share the width between them.
+    inflow = focus(first)[0]
+    above, below = (
+        allocation.half_widths(first, inflow)[UPPER],
+        allocation.half_widths(second, inflow)[LOWER],
+    )
+    share = (
+        float(np.clip(below / (above + below + 1e-100), 0.02, 0.5))
+        if above + below < math.inf
+        else 0.3
+    )
+    return [(first, 1 - share, goal.aim), (second, share, min(goal.aim, goal.gap / 2) / 2)]
 
 
 def _draws(expected: Floats, goal: Goal, bettors: list[Bettor | None]) -> list[Job]:

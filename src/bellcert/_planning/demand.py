@@ -132,7 +132,7 @@ def _visits(
     problem = evidence.problem
     leader = choices(problem, backup.ceiling, side)[1]
     chain = Resolvent(linearised(evidence, side, x, backup, _LONGEST_STAY * policy, leader))
-    visits = np.abs(chain.solve(inflow, transposed=True, accuracy=1e-4))
+    visits = np.abs(chain.solve(inflow, transposed=True, accuracy=1e-3))
     # Unseen outcomes may lead to whichever state looks best, so its close rivals matter too.
     rate = np.minimum((evidence.level + 4) / np.maximum(evidence.n, 1), 1)
     leak = (visits[problem.space.pair_state] * policy * rate)[backup.top_state != END].sum()
@@ -143,7 +143,7 @@ def _visits(
         )
         rivals = np.exp(np.minimum(x - best, 0) / heat) * problem.live
         visits += np.abs(
-            chain.solve(min(leak, 1) * rivals / rivals.sum(), transposed=True, accuracy=1e-4)
+            chain.solve(min(leak, 1) * rivals / rivals.sum(), transposed=True, accuracy=1e-3)
         )
     return np.nan_to_num(visits, posinf=0)
 

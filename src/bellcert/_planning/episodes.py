@@ -59,6 +59,9 @@ def plan_episodes(analysis: Analysis, index: int, goal: Goal, steps: int) -> Pla
     if baseline is not None:
         room += np.max(-np.outer(SIGNS, baseline), axis=1)
     played = known.wagers.count[UPPER].sum()
+    # A candidate's share of a large batch may be far more than its episodes need.
+    needed = max(episode_cost(analysis, aim) - played * typical, played * typical / 4)
+    steps = math.ceil(min(steps, needed if played else 64 * typical))
     var_bound = var + room**2 / (4 * played + 4)
     width = np.minimum(
         aim, 0.9 * np.sqrt(2 * analysis.bet_level * var_bound / (played + steps / typical))
@@ -153,3 +156,13 @@ def draw_cost(analysis: Analysis, aim: float) -> float:
         random = ~problem.deterministic[pairs]
         return float(2 * level * (visits @ noise / aim) ** 2 + 0.3 * random.mean() * burn_in)
     return float(T.lead * leading + burn_in)
+
+
+def episodes_are_affordable(analysis: Analysis, goal: Goal) -> bool:
+    """Before any episode: whether they could bound a policy's value in a tolerable number of steps."""
+    problem = analysis.problem
+    spread = problem.returns.limits().sum()
+    if spread == math.inf:
+        return False
+    episodes = 8 * max(spread / goal.aim, (spread / goal.aim / 10) ** 2)
+    return bool(episodes * episode_length(analysis, goal.aim, 0) <= 3 * _FREE_EPISODE_STEPS)

@@ -13,6 +13,7 @@ from bellcert._candidate import Candidate, Contest, completed, following
 from bellcert._certificates.plug_in import PlugIn, fits_densely
 from bellcert._certificates.pooled import Ledger
 from bellcert._planning.demand import focus
+from bellcert._planning.episodes import episodes_are_affordable
 from bellcert._planning.goal import Goal
 from bellcert._solve.planner import solve_stages, solve_table
 from bellcert._study import Study
@@ -33,6 +34,7 @@ class Nursery:
 
     share: float
     contested: bool
+    reset_only: bool = False
     shadows: list[tuple[int, Ints]] = field(default_factory=list)
 
     def review(self, study: Study, goal: Goal) -> None:
@@ -56,11 +58,11 @@ class Nursery:
         main, error = study.main, study.standing().error
         older = [shadow for shadow in self.shadows if shadow[0] <= goal.samples / 2]
         self.shadows = [*older[-1:], *self.shadows[len(older) :], (goal.samples, main.known.chosen)]
-        if not self.contested:
-            return error <= T.ready * tolerance and main.known.loss > goal.gap
         informed = error <= min(T.informed * main.problem.returns.limits().sum(), T.far * tolerance)
         if goal.gap == 0:
             informed = error <= T.xinformed * main.problem.returns.limits().sum()
+        if not self.contested:  # episodes are wasted on a candidate that is later dropped
+            informed = error <= T.ready * tolerance
         if error <= tolerance and goal.gap:
             return True
         return informed and bool(older) and shortfall(main, older[-1][1]) <= T.mature * tolerance
@@ -69,7 +71,10 @@ class Nursery:
         chosen = main.known.chosen.copy()
         problem = following(main.problem, chosen, contested=self.contested)
         if not self.contested:  # only the lower bound is wanted: by episodes, or else locally
-            budget = Budget(local=share) if problem.by_state else Budget(bets=share)
+            by_episodes = self.reset_only or (
+                not problem.by_state and episodes_are_affordable(main, goal)
+            )
+            budget = Budget(bets=share) if by_episodes else Budget(local=share)
             known = Knowledge.initial(problem, Budget(budget.local, budget.bets, sides=(LOWER,)))
             return Candidate(number, chosen, goal.samples, known)
         rivals = _rivals(main, chosen[0])

@@ -33,7 +33,7 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
         q = backup.ceiling
         policy, leader = choices(problem, q, side)
         # If Newton's method circles, a growing margin ends the search.
-        extra = _MARGIN * 1.5 ** max(0, attempt - _PATIENT_ROUNDS)
+        extra = _MARGIN * (4 if len(q) > 50_000 else 1) * 1.5 ** max(0, attempt - _PATIENT_ROUNDS)
         slack = np.abs(backup.bonus) + 1000 * evidence.rounding(x)
         margin = extra * expect(problem.space, policy, slack)
         if leader is not None:
@@ -50,7 +50,7 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
             residual[follows] -= residual[leader[follows]]
         free = policy * ~pinned[problem.space.pair_state]
         rows = linearised(evidence, side, x, backup, free, leader)
-        moved = x + Resolvent(rows).solve(residual, accuracy=1e-4)
+        moved = x + Resolvent(rows).solve(residual, accuracy=1e-3)
         if not np.isfinite(moved).all():
             break
         x = np.where(pinned, cap, np.clip(moved, floor, cap))

@@ -1,4 +1,4 @@
-"""Splits δ among the certificates, before any draw."""
+"""Splits δ before any draw, from the shape of the problem alone."""
 
 import math
 
@@ -8,23 +8,31 @@ from bellcert._planning.freezing import Nursery
 from bellcert._problem import Problem
 from bellcert._result import Question
 from bellcert._sources.source import Generative, Source
-from bellcert._tune import T
+
+# A share costs only its logarithm, so the certificate that sets the rate gets most of δ.
+_LOCAL_BESIDE_BETS = 0.1
+_LOCAL_BESIDE_CONTEST = 0.35
+_LOCAL_BESIDE_CANDIDATE = 0.6
+_CONTESTED_PAIRS = 50_000  # past this, a second tally of every pair costs more than it saves
 
 
 def split_delta(question: Question, problem: Problem, source: Source) -> tuple[Budget, Nursery]:
-    """Each analysis's budget and the candidates' share, from the shape of the problem alone."""
-    generative = isinstance(source, Generative)
-    pooled = generative and question.horizon is None
-    pooled = pooled and (not problem.by_state or fits_densely(problem.space))
+    """The budget of each analysis asked for, and the share of all candidate policies."""
+    generative, dense = isinstance(source, Generative), fits_densely(problem.space)
+    pooled = generative and question.horizon is None and (dense or not problem.by_state)
 
     def part(share: float) -> float:
         return math.log(question.delta * share) if share else -math.inf
 
-    if question.task == "optimize":
-        wanted = question.policy_gap not in (0, math.inf)
-        later = 1 - T.local_opt if pooled else 1 / 3 if wanted else 0
-        resets = (1 - later) / 4 if problem.from_resets else 0
-        return Budget(part(1 - later - resets), resets=part(resets)), Nursery(part(later), pooled)
-    own = 1 / 2 if question.task == "compare" else 1
-    local = 0 if not generative else T.local_eval if pooled or not problem.by_state else 1
-    return Budget(part(own * local), part(own * (1 - local))), Nursery(-math.inf, False)
+    if question.task != "optimize":
+        own = 1 / 2 if question.task == "compare" else 1
+        local = _LOCAL_BESIDE_BETS if pooled or not problem.by_state else 1
+        local *= generative
+        return Budget(part(own * local), part(own * (1 - local))), Nursery(-math.inf, False)
+    contested = pooled and (dense or problem.space.n_pairs <= _CONTESTED_PAIRS)
+    useful = question.policy_gap != 0 and not (problem.by_state and question.policy_gap == math.inf)
+    own = _LOCAL_BESIDE_CONTEST if contested else _LOCAL_BESIDE_CANDIDATE if useful else 1
+    resets = own / 4 if problem.from_resets else 0
+    return Budget(part(own - resets), resets=part(resets)), Nursery(
+        part(1 - own), contested, not generative
+    )

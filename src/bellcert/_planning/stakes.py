@@ -89,7 +89,7 @@ class Bettor:
         if self.targets.rivals is not None:
             reachable *= T.rc * self.progress**T.rp
         most = T.bold / np.maximum(self.span, 1e-150)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             by_noise = np.minimum(self.aim, T.c * reachable) / (1 / draws @ self._spread)
             total = np.fmin(by_noise, self._boldest(most * draws))
         total = np.where(total < 1e100, total, 0)

@@ -43,9 +43,11 @@ def solve_table(
         at_rounding_floor = previous <= size <= 1e-12 * scale
         if not explore and (size <= tolerance * scale or at_rounding_floor):
             break
+        accuracy = 1e-6
         if resolvent is None or current is None or not np.array_equal(chosen, current):
+            accuracy = 1e-2 if policy is None else accuracy  # this policy may not last
             current, resolvent = chosen, Resolvent(table.chain(chosen, gamma))
-        values = values + resolvent.solve(residual, accuracy=1e-5)
+        values = values + resolvent.solve(residual, accuracy=accuracy)
         explore, previous = False, size
     return values, reward + gamma * (table.transition @ values)
 
