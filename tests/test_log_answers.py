@@ -181,7 +181,7 @@ def test_an_unvisited_pair_widens_the_bounds_and_is_asked_for():
     assert covers(result.at(0), MODEL.solve(GAMMA, POLICY).value[0])
     assert result.error > 5 * whole.error
     assert not result.certified
-    assert (0, POLICY[0]) in [need[:2] for need in result.needs]
+    assert (0, POLICY[0]) == result.needs[0][:2]
 
 
 def with_memory(rng, episodes):

@@ -218,7 +218,7 @@ def test_every_state_has_every_action_unless_it_only_ends_episodes():
     assert (acting(log), log.space.n_pairs) == ([1, 2], 4)
     log = read(rows, states=["4", "3", "2", "1", "0"], actions=[*"zyx"], terminal_states=[4])
     assert (log.states, log.actions, log.space.closed) == ([*"43210"], [*"zyx"], True)
-    assert (acting(log), log.space.n_pairs) == (["1", "2", "3"], 9)
+    assert (acting(log), log.space.n_pairs) == (["0", "1", "2", "3"], 12)
     assert cells(log).keys() == {("2", "x", "1"), ("1", "y", "END"), ("2", "x", "END")}
     assert "enters ['0'] only on termination" in log.notes[0]
 

@@ -10,16 +10,17 @@ from bellcert._certificates import local
 from bellcert._certificates.bonus import mean_ceiling
 from bellcert._certificates.episode import Wagers
 from bellcert._certificates.evidence import Backup, Evidence
+from bellcert._certificates.ledger import Ledger
 from bellcert._certificates.noise import Noise, bound_noise
 from bellcert._certificates.plug_in import PlugIn
 from bellcert._certificates.policy_gap import loss_from_regrets, regret
-from bellcert._certificates.pooled import Ledger, Line, Targets, wealth_line
+from bellcert._certificates.pooled import Line, Targets, wealth_line
 from bellcert._errors import AssumptionError
 from bellcert._planning import estimate
 from bellcert._planning.search import search
 from bellcert._problem import Problem
 from bellcert._tally import Tally
-from bellcert._types import LOWER, UPPER, Floats, Ints
+from bellcert._types import LOWER, TINY, UPPER, Floats, Ints
 
 _NOISE_ROUNDS = 8
 
@@ -126,7 +127,7 @@ class Analysis:
         return math.log(len(budget.sides) * len(self.known.ledger.total)) - budget.bets
 
     def start_estimate(self) -> float:
-        """The mean return of the episodes or else the plug-in value, within the start's interval."""
+        """The mean return of the episodes or else the plug-in value, within the interval."""
         known, start = self.known, self.problem.start
         episodes = known.wagers.count[UPPER]
         guess = estimate.midpoints(known.start)
@@ -226,7 +227,7 @@ class Analysis:
             noise = bound_noise(model, known.values, known.q, noise)
             known.values = noise.values
             size, before = (
-                float(np.log(model.average(noise.zeta.sum(axis=0)) + 1e-300).mean()),
+                float(np.log(model.average(noise.zeta.sum(axis=0)) + TINY).mean()),
                 size,
             )
             if size > before - 0.02:
@@ -248,6 +249,8 @@ class Analysis:
         if problem.by_state or known.budget.bets == -math.inf:
             return
         lines = {} if self.pooling is None else self.pooling.lines
+        if len(known.ledger.key) and not lines:
+            return  # the two kinds of bet share one wealth, so neither may be left out
         for side in known.budget.sides:
             line = (lines[side].stake[0], lines[side].offset[0]) if side in lines else (0.0, 0.0)
             known.start[side] = known.wagers.ceiling(side, self.bet_level, known.start, *line)

@@ -7,12 +7,13 @@ import numpy as np
 
 from bellcert._analysis import Analysis, Knowledge, padded
 from bellcert._certificates import local
-from bellcert._certificates.evidence import Backup
+from bellcert._certificates.evidence import Backup, Evidence
+from bellcert._certificates.ledger import Ledger
 from bellcert._certificates.loss import LossEvidence, advantage_ceilings
-from bellcert._certificates.pooled import Ledger, Line, Targets, wealth_line
+from bellcert._certificates.policy_gap import is_seen_to_end
+from bellcert._certificates.pooled import Line, Targets, wealth_line
 from bellcert._planning.search import search
 from bellcert._problem import Problem
-from bellcert._solve.graph import trapped
 from bellcert._space import Space
 from bellcert._table import deterministic
 from bellcert._types import LOWER, UPPER, Floats, Ints
@@ -64,6 +65,14 @@ def following(problem: Problem, chosen: Ints, *, contested: bool) -> Problem:
     return replace(problem, policy=np.array(stages), all_pairs=every_state, contested=contested)
 
 
+def has_finite_value(trial: Problem, optimum: Evidence | None) -> bool:
+    """Whether a candidate's value is surely finite, which its certificates take for granted."""
+    if np.isfinite(trial.returns.limits()).all():
+        return True
+    assert trial.policy is not None
+    return optimum is not None and is_seen_to_end(optimum, trial.policy[0] > 0)
+
+
 class Judge:
     """Checks the `contest` of the candidate whose own value `analysis` bounds.
 
@@ -78,7 +87,7 @@ class Judge:
 
     def check(self, optimum: Knowledge) -> None:
         contest, problem, own = self.contest, self.analysis.problem, self.analysis.known
-        space = problem.space
+        space, evidence = problem.space, self.analysis.evidence
         assert problem.policy is not None
         taken = problem.policy[0] > 0
         contest.advantage = np.where(taken, 0.0, self._advantages())
@@ -88,7 +97,9 @@ class Judge:
         # An action that is surely not optimal plays no part in the loss.
         open_to_doubt = ~taken & (optimum.q[UPPER] >= -optimum.values[LOWER, space.pair_state])
         self.view = None
-        if (contest.advantage[open_to_doubt] < 0).all() and self._is_closed_and_ends():
+        assert evidence is not None
+        settles = is_seen_to_end(evidence, taken) if evidence.gamma == 1 else space.closed
+        if (contest.advantage[open_to_doubt] < 0).all() and settles:
             contest.loss = np.zeros(space.n_states)
         elif (
             np.isfinite(contest.loss).all() and np.isfinite(contest.advantage[open_to_doubt]).all()
@@ -105,7 +116,7 @@ class Judge:
         advantage = np.minimum(advantage, padded(contest.advantage, space.n_pairs, np.inf))
         self.targets, self.lines = None, {}
         if pooling is None:
-            return advantage
+            return np.asarray(advantage)
         advantage = np.minimum(advantage, advantage_ceilings(pooling.model, pooling.noise))
         if len(contest.rivals) and pooling.model.is_dense:
             self.targets = Targets(pooling.model, None, contest.rivals)
@@ -114,18 +125,7 @@ class Judge:
                 pooled = line.ceiling(contest.bet_level)
                 advantage[contest.rivals] = np.minimum(advantage[contest.rivals], pooled)
                 self.lines = {UPPER: line}
-        return advantage
-
-    def _is_closed_and_ends(self) -> bool:
-        """Whether a policy that no single change improves must be optimal."""
-        problem, evidence = self.analysis.problem, self.analysis.evidence
-        assert problem.policy is not None
-        assert evidence is not None
-        taken = problem.policy[0] > 0
-        return problem.space.closed and bool(
-            evidence.gamma < 1
-            or (evidence.n[taken].all() and not trapped(evidence.table, taken).any())
-        )
+        return np.asarray(advantage)
 
     def _bound_loss(self, advantage: Floats) -> None:
         contest, analysis = self.contest, self.analysis

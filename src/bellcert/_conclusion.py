@@ -11,8 +11,8 @@ from bellcert._planning.standard_error import standard_error
 from bellcert._policy import as_mapping
 from bellcert._result import Bands, Check, Interval, Result, StopReason, Tables
 from bellcert._stopping import decision, distance
-from bellcert._study import Standing, Study
-from bellcert._types import LOWER, UPPER, Bools, Floats
+from bellcert._study import Study
+from bellcert._types import LOWER, TINY, UPPER, Bools, Floats
 
 
 def record_check(study: Study, samples: int, seconds: float) -> Check:
@@ -61,9 +61,7 @@ def conclude(
         history=tuple(history),
         certificates=_certificates(study),
         notes=tuple(notes),
-        samples_needed=None
-        if certified or reason == "stalled"
-        else _needed(study, standing, history[-1].samples),
+        samples_needed=None if certified or reason == "stalled" else _needed(study, history),
     )
 
 
@@ -124,14 +122,17 @@ def _certificates(study: Study) -> tuple[str, ...]:
     return tuple(name for name, is_used in used.items() if is_used)
 
 
-def _needed(study: Study, standing: Standing, samples: int) -> int | None:
-    """The further samples that would meet the request, if the width falls as 1/√n."""
-    question = study.question
+def _needed(study: Study, history: Sequence[Check]) -> int | None:
+    """The further samples that would meet the request, if the width falls as 1/√n from here."""
+    question, standing, samples = study.question, study.standing(), history[-1].samples
+    earlier = [check.error for check in history if 0 < check.samples <= samples / 4]
+    if earlier and standing.error > 0.9 * earlier[-1]:
+        return None  # it is not falling
+    if standing.policy_gap is not None:  # the gap is crude until a policy is frozen
+        standing = standing._replace(policy_gap=min(standing.policy_gap, 2 * standing.error))
     ratios = [distance(question, standing)]
     if question.threshold is not None:
-        margin = abs(
-            study.main.problem.returns.sign * midpoints(standing.ceilings)[0] - question.threshold
-        )
-        ratios.append(standing.error / margin if margin else None)
+        centre = study.main.problem.returns.sign * midpoints(standing.ceilings)[0]
+        ratios.append(standing.error / (abs(centre - question.threshold) + TINY))
     ratio = min((r for r in ratios if r is not None), default=math.inf)
-    return math.ceil(samples * (ratio**2 - 1)) if samples and 1 < ratio < 1e9 else None
+    return math.ceil(samples * (max(ratio, 1.1) ** 2 - 1)) if samples and ratio < 1e9 else None

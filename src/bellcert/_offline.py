@@ -12,7 +12,7 @@ from bellcert._certificates.bonus import mean_ceiling
 from bellcert._certificates.episode import return_ceilings
 from bellcert._conclusion import conclude, record_check
 from bellcert._planning.demand import fill, local_terms
-from bellcert._result import Check, Need, Result
+from bellcert._result import Check, Need, Result, StopReason
 from bellcert._run.stalling import endless, why_unbounded
 from bellcert._setting import Setting
 from bellcert._sources.recorded import Episodes, Recorded
@@ -75,9 +75,9 @@ class Observer:
         met = is_met(question, standing)
         certified = met or (not has_request(question) and standing.error < math.inf)
         causes = [] if met else [why_unbounded(study) or endless(study, 30, False)]
-        if question.task == "optimize" and not study.space.closed:
+        if question.task == "optimize" and not (study.space.closed or study.space.is_chain):
             causes.append("policy_gap is loose because unseen states may exist; declare states=.")
-        reason = "certified" if met else "data exhausted"
+        reason: StopReason = "certified" if met else "data exhausted"
         result = conclude(
             study, self.history, reason, [*notes, *filter(None, causes)], certified=certified
         )
@@ -90,24 +90,20 @@ class Observer:
         return Budget(whole + math.log(3 / 4), resets=whole + math.log(1 / 4))
 
     def _needs(self, result: Result) -> tuple[Need, ...]:
-        """Where the rows that would meet the request, or else about halve the error, should fall."""
+        """The pairs most to blame for the width, with their part of the rows that would meet the
+        request, or else about halve the error."""
         space, size = self.study.space, result.samples_needed or 3 * self.samples
-        rows = np.zeros(space.n_pairs)
+        rows, blame = np.zeros((2, space.n_pairs))
         for analysis in self.study.asked:
-            if analysis.evidence is not None:
+            if (evidence := analysis.evidence) is not None:
                 terms = local_terms(analysis, UPPER) + local_terms(analysis, LOWER)
-                added = np.zeros(space.n_pairs)
-                for _ in range(4):
-                    added += fill(
-                        analysis.evidence,
-                        terms,
-                        analysis.evidence.n + added,
-                        max(0, size - added.sum()),
-                    )
-                rows = np.maximum(rows, added)
+                blame += sum(term.blame(space) for term in terms)
+                for _ in range(4):  # one round raises a pair's draws only a few times over
+                    left = (size - rows.sum()) / len(self.study.asked)
+                    rows += fill(evidence, terms, evidence.n + rows, max(0, left))
         states, actions = space.pair_labels
-        most = np.argsort(-rows, kind="stable")[:_NEEDS_SHOWN]
-        return tuple(Need(states[z], actions[z], math.ceil(rows[z])) for z in most if rows[z] >= 1)
+        worst = np.argsort(-blame * (rows >= 1), kind="stable")[:_NEEDS_SHOWN]
+        return tuple(Need(states[z], actions[z], math.ceil(rows[z])) for z in worst if rows[z] >= 1)
 
 
 def answer_from_record(record: Recorded, setting: Setting) -> Result:
@@ -124,6 +120,7 @@ def answer_from_record(record: Recorded, setting: Setting) -> Result:
     episodes = None
     if of_behaviour and setting.from_resets:
         episodes = record.episodes(question.gamma, question.horizon)
+    setting.visited = record.visited
     failure = record.markov_failure(by_action=not of_behaviour)
     observer = Observer(setting, space, 1.0 if episodes is None else 0.5)
     resets = None

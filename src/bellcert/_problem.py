@@ -55,7 +55,7 @@ class Returns:
             for reward in self.reward_ceilings.tolist()
         ]
         rounding = 1e-15 * (1 if self.gamma == 1 else 1 / (1 - self.gamma))
-        return np.minimum(sums * (1 + rounding * np.sign(sums)), self.return_ceilings)
+        return np.asarray(np.minimum(sums * (1 + rounding * np.sign(sums)), self.return_ceilings))
 
     def _ceilings(self, limits: Range) -> Floats:
         ceilings = np.array([limits[1], -limits[0]], float)
@@ -138,11 +138,11 @@ class Problem:
         if self.support is None or self.support_table is None:
             return np.zeros(self.space.n_pairs, bool)
         varied = self.support_table.largest(self.support.high - self.support.low) > 0
-        return (np.diff(self.support_table.pointer) == 1) & ~varied
+        return np.asarray((np.diff(self.support_table.pointer) == 1) & ~varied)
 
     @cached_property
     def free_loops(self) -> tuple[Ints, Bools] | None:
-        """Where the declared support lets an optimiser stay for ever unpaid, as `loops` gives it."""
+        """Where the declared support lets an optimiser stay for ever unpaid; see `loops`."""
         total = self.returns.gamma == 1 and self.returns.horizon is None
         if (
             self.support is None

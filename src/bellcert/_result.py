@@ -222,7 +222,7 @@ class Result:
         return to_json(self)
 
     def plot(self) -> "Figure":
-        """The values with their intervals, the error against samples, and where the samples went."""
+        """The values with their intervals, the error against samples, and where samples went."""
         from bellcert._report.plot import plot
 
         return plot(self)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellcert._analysis import Analysis
-from bellcert._candidate import Candidate, Judge, completed, following
-from bellcert._certificates.pooled import Ledger
+from bellcert._candidate import Candidate, Judge, completed, following, has_finite_value
+from bellcert._certificates.ledger import Ledger
 from bellcert._jobs import Draws, Harvest, Job
 from bellcert._problem import Problem
 from bellcert._result import Question
@@ -64,7 +64,8 @@ class Study:
             contested = candidate.contest is not None
             problem = following(self.main.problem, candidate.chosen, contested=contested)
             self.trial = Analysis(problem, candidate.known, pools=contested)
-            self.judge = candidate.contest and Judge(candidate.contest, self.trial)
+            if candidate.contest is not None:
+                self.judge = Judge(candidate.contest, self.trial)
 
     def widen(self, space: Space) -> None:
         """Take up an extension of the space, or of the declared support."""
@@ -76,7 +77,7 @@ class Study:
         return draws.negated() if self.main.problem.returns.sign < 0 else draws
 
     def absorb(self, job: Job, harvest: Harvest) -> None:
-        """Give the draws of `job` to every analysis, and enter the bets that were placed on them."""
+        """Give the draws of `job` to every analysis, and enter the bets placed on them."""
         draws = self.signed(harvest.tally)
         for analysis in self.analyses:
             analysis.add(draws, harvest.resets)
@@ -97,7 +98,7 @@ class Study:
 
     def check_candidate(self) -> None:
         """V^π ≤ V* ≤ V^π + loss, so the candidate and the optimum narrow each other."""
-        if self.trial is None:
+        if self.trial is None or not has_finite_value(self.trial.problem, self.main.evidence):
             return
         best, own, start = self.main.known, self.trial.known, self.main.problem.start
         for optimal, followed in (
@@ -134,6 +135,8 @@ class Study:
         upper = _value_ceilings(problem, known.values, known.start)[UPPER]
         at_worst = float(upper.max(initial=-math.inf)) + problem.returns.limits()[LOWER]
         gap, chosen = min(known.loss, at_worst), known.chosen
+        if problem.space.is_chain:
+            gap = 0.0
         if self.candidate is not None:
             own = self.candidate.known
             floors = _value_ceilings(problem, own.values, own.start)[LOWER]

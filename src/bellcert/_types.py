@@ -37,3 +37,6 @@ SIGNS: Final = np.array([1.0, -1.0])
 
 One piece of code then serves both sides, intersecting is a minimum, and the width is a sum.
 """
+
+TINY: Final = 1e-100
+"""Keeps a heuristic's denominator from zero. Its square and its inverse's are still floats."""

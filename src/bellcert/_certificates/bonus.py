@@ -60,13 +60,10 @@ def bonus(n: Floats, var: Floats, seen: Floats, room: Floats, level: float, scal
 
 def mean_ceiling(values: Floats, counts: Floats, top: float, level: float, scale: float) -> float:
     """A bound on the mean of a variable below `top` that took values[i] counts[i] times."""
-    values, counts = values[counts > 0], counts[counts > 0]
     if not len(values) or not np.isfinite(values).all():
         return top
-    n = counts.sum()
-    mean = counts @ values / n
-    summary = np.array(
-        [[n], [counts @ (values - mean) ** 2 / n], [values.max() - mean], [top - mean]]
-    )
+    mean = np.average(values, weights=counts)
+    var = np.average((values - mean) ** 2, weights=counts)
+    n, var, seen, room = np.array([[counts.sum()], [var], [values.max() - mean], [top - mean]])
     rounding = 1e-12 * np.abs(values).max()
-    return min(top, float(mean + bonus(*summary, level, scale)[0] + rounding))
+    return min(top, float(mean + bonus(n, var, seen, room, level, scale)[0] + rounding))

@@ -11,7 +11,9 @@ from bellcert._errors import AssumptionError
 from bellcert._problem import Returns
 from bellcert._sources.recorded import Episodes
 from bellcert._tally import Tally
-from bellcert._types import SIGNS, Floats
+from bellcert._types import SIGNS, TINY, Floats
+
+_BOLDEST = 0.98
 
 
 def return_ceilings(returns: Returns, episodes: Episodes) -> Floats:
@@ -29,6 +31,17 @@ def return_ceilings(returns: Returns, episodes: Episodes) -> Floats:
             f"return_range={returns.return_range}. Widen that range."
         )
     return np.minimum(ceilings, sure)
+
+
+def room(returns: Returns, known: Floats, baseline: Floats | None) -> Floats:
+    """For each side, how far a score can exceed the value, whose ceilings are `known`."""
+    spread = 0 if baseline is None else np.max(-np.outer(SIGNS, baseline), axis=1)
+    return np.asarray(returns.limits() + known[::-1] + spread)
+
+
+def place(stake: Floats, room: Floats) -> Floats:
+    """Any `stake` that a planner proposes, cut back so that the wealth cannot turn negative."""
+    return np.clip(np.nan_to_num(stake), 0, _BOLDEST / np.maximum(room, TINY))
 
 
 @dataclass(eq=False)

@@ -54,7 +54,7 @@ class Evidence:
         """One over the share of δ that every drawn pair is sure to have."""
         if self.problem.space.closed:
             return max(1, int(self.problem.covered.sum()))
-        tried = max(1, np.count_nonzero(self.n))
+        tried = max(1, int(np.count_nonzero(self.n)))
         return 1 / (1 / math.log2(tried + 1) - 1 / math.log2(tried + 2))
 
     def backup(self, x: Floats, side: int, step: int = 0) -> Backup:

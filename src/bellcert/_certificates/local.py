@@ -37,7 +37,8 @@ def repaired(guess: Floats, mapped: Floats, known: Floats, gamma: float) -> Floa
 def certify_stages(evidence: Evidence, side: int) -> tuple[Floats, list[tuple[Floats, Backup]]]:
     """With a horizon: a ceiling of the first stage's values, and each stage's input and backup."""
     problem = evidence.problem
-    ceiling, backups = np.zeros(problem.space.n_states), []
+    ceiling: Floats = np.zeros(problem.space.n_states)
+    backups = []
     for step in reversed(range(problem.returns.horizon or 0)):
         backups.append((ceiling, evidence.backup(ceiling, side, step)))
         ceiling = image(problem, backups[-1][1].ceiling, side, step)
@@ -50,7 +51,11 @@ def certify_stages(evidence: Evidence, side: int) -> tuple[Floats, list[tuple[Fl
 def image(problem: Problem, q: Floats, side: int, step: int = 0) -> Floats:
     """Ceilings of the state values, from the ceilings `q` of the action values."""
     policy, leader = choices(problem, q, side, step)
-    values = expect(problem.space, policy, q)
+    return shared_in_loops(expect(problem.space, policy, q), leader)
+
+
+def shared_in_loops(values: Floats, leader: Ints | None) -> Floats:
+    """`values`, with every state of a free loop given that of its leader."""
     return values if leader is None else np.where(leader < 0, values, values[leader])
 
 

@@ -50,7 +50,7 @@ class LossEvidence(Evidence):
 
     @cached_property
     def top_rewards(self) -> Floats:
-        return SIGNS[:, np.newaxis] * self._advantage
+        return np.asarray(SIGNS[:, np.newaxis] * self._advantage)
 
     def undiscovered(self, side: int, step: int) -> float:
         return self._most

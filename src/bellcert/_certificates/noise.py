@@ -56,7 +56,7 @@ def _shared_deviation(model: PlugIn, zeta: Floats) -> Floats:
     gaps = np.full(len(table.pair), np.inf)
     cells = (table.pair[wanted], table.successor[wanted])
     gaps[wanted] = _row_gaps(model.inverse, model.onward, *cells, radius)
-    return gaps + 2 * model.inverse_error * radius.max()
+    return np.asarray(gaps + 2 * model.inverse_error * radius.max())
 
 
 def _zeta(model: PlugIn, values: Floats, q: Floats, deviation: Floats) -> tuple[Floats, Floats]:

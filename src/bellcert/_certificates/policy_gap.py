@@ -7,7 +7,7 @@ import numpy as np
 from bellcert._certificates.evidence import Evidence
 from bellcert._solve.graph import trapped
 from bellcert._table import deterministic
-from bellcert._types import LOWER, UPPER, Floats, Ints
+from bellcert._types import LOWER, UPPER, Bools, Floats, Ints
 
 
 def rivalry(evidence: Evidence, q: Floats, chosen: Ints) -> Floats:
@@ -32,5 +32,10 @@ def loss_from_regrets(evidence: Evidence, regrets: list[float], chosen: Ints) ->
     if gamma < 1:
         return regrets[0] / (1 - gamma)
     taken = deterministic(problem.space, chosen) > 0
-    ends = evidence.n[taken].all() and not trapped(evidence.table, taken).any()
-    return 0.0 if regrets[0] == 0 and ends else math.inf
+    return 0.0 if regrets[0] == 0 and is_seen_to_end(evidence, taken) else math.inf
+
+
+def is_seen_to_end(evidence: Evidence, taken: Bools) -> bool:
+    """Whether the draws show that the policy of the pairs `taken` ends, from every state."""
+    listed = evidence.problem.space.closed and evidence.n[taken].all()
+    return bool(listed and not trapped(evidence.table, taken).any())

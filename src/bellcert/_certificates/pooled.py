@@ -4,87 +4,18 @@ Each target has one wealth for each side, the product of 1 ∓ w·(Y − Q) over
 weight w of a draw was fixed before its batch.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bellcert._certificates.bonus import curvature
+from bellcert._certificates.ledger import Ledger, Stakes
 from bellcert._certificates.noise import Noise
 from bellcert._certificates.plug_in import PlugIn
 from bellcert._compiled import kernel
-from bellcert._tally import Tally
-from bellcert._types import END, LOWER, SIGNS, UPPER, Floats, Ints
+from bellcert._types import END, LOWER, SIGNS, TINY, UPPER, Floats, Ints
 
-MAX_ENTRIES = 50_000_000
-"""The most cells × targets that are kept, at 24 bytes each (40 if rewards vary within a cell)."""
-
-
-@dataclass(frozen=True, eq=False)
-class Stakes:
-    """One batch's bets: `weights` (P, T) for each draw at `pairs`, worth `total` (T,)."""
-
-    pairs: Ints
-    weights: Floats
-    total: Floats
-
-
-@dataclass(eq=False)
-class Ledger:
-    """Sums over the draws of each cell that was bet on, for each target.
-
-    Attributes
-    ----------
-    total
-        Shape (T,): the sum of the batches' stakes.
-    key, reference
-        Each cell's key in the tally, and a reward r from which its own are measured.
-    weight, square, peak
-        Shape (cells, T): Σw, Σw² and the largest |w|.
-    paid
-        Shape (T,): Σw·(R − r) over all cells.
-    cross, spread
-        Shape (cells, T): Σw²·(R − r) and Σw²·(R − r)²; no rows while every R has been r.
-    """
-
-    total: Floats
-    key: Ints
-    reference: Floats
-    weight: Floats
-    square: Floats
-    peak: Floats
-    paid: Floats
-    cross: Floats
-    spread: Floats
-
-    @staticmethod
-    def empty(targets: int) -> "Ledger":
-        keys, none = np.empty(0, np.int64), np.empty((0, targets))
-        return Ledger(
-            np.zeros(targets), keys, np.empty(0), none, none, none, np.zeros(targets), none, none
-        )
-
-    def record(self, stakes: Stakes, draws: Tally) -> None:
-        """Enter the `draws` of a batch, or of a prefix of it, on which `stakes` were placed."""
-        draws = draws.select(np.isin(draws.pair, stakes.pairs))
-        fresh = ~np.isin(draws.key, self.key)
-        if fresh.any():
-            self._insert(draws.key[fresh], draws.mean[fresh])
-        rows = np.searchsorted(self.key, draws.key)
-        shift = draws.mean - self.reference[rows]
-        if not len(self.cross) and (shift.any() or draws.squares.any()):
-            self.cross, self.spread = np.zeros_like(self.weight), np.zeros_like(self.weight)
-        batch = (np.searchsorted(stakes.pairs, draws.pair), draws.count, shift, draws.squares)
-        sums = (self.weight, self.square, self.peak, self.paid, self.cross, self.spread)
-        _record(rows, stakes.weights, *batch, *sums)
-        self.total = self.total + stakes.total
-
-    def _insert(self, keys: Ints, rewards: Floats) -> None:
-        places = np.searchsorted(self.key, keys)
-        self.key = np.insert(self.key, places, keys)
-        self.reference = np.insert(self.reference, places, rewards)
-        for name in ("weight", "square", "peak", *(("cross", "spread") if len(self.cross) else ())):
-            setattr(self, name, np.insert(getattr(self, name), places, 0.0, axis=0))
+_BOLDEST = 0.9
 
 
 class Targets:
@@ -122,6 +53,19 @@ class Targets:
         return visits[model.space.pair_state[self.pairs]] * model.policy[self.pairs, np.newaxis]
 
 
+def largest_weights(targets: Targets, noise: Noise) -> Floats:
+    """For each of the targets' pairs, a weight at which no draw can make the wealth negative."""
+    weights: Floats = _BOLDEST / np.maximum(noise.span.max(axis=0)[targets.pairs], TINY)
+    return weights
+
+
+def place(targets: Targets, noise: Noise, weights: Floats, total: Floats) -> Stakes:
+    """Any `weights` (P, T) that a planner proposes, cut back to those that the proof allows."""
+    most = largest_weights(targets, noise)[:, np.newaxis]
+    least = 0 if targets.rivals is None else -most
+    return Stakes(targets.pairs, np.clip(np.nan_to_num(weights), least, most), total)
+
+
 class Line(NamedTuple):
     """For each target and one side: log-wealth ≥ stake·(its value, signed) − offset.
 
@@ -147,16 +91,14 @@ def wealth_line(ledger: Ledger, targets: Targets, noise: Noise, side: int) -> Li
     model, sign, pairs = targets.model, SIGNS[side], targets.pairs
     constant, leading, at_pair, at_state = _expand_ledger(ledger, targets, noise, side)
 
-    # The part that is linear in the unknowns is −sign·form·ζ, and form is close to stake·occupancy.
+    # The part that is linear in the unknowns is sign·form·ζ, and form is near stake·occupancy.
     strayed = at_state - model.evidence.table.transition[pairs].T @ at_pair
     pulled, error = model.pull_back(model.evidence.gamma * strayed)
     form = sign * (at_pair - targets.by_pair(pulled))
 
     # Any stake is valid here; this one leaves the least of `form` unexplained, on average.
     zeta, size = noise.zeta[:, pairs], noise.zeta[:, pairs].sum(axis=0)
-    fitted = (
-        size @ (form * np.sign(targets.occupancy)) / (size @ np.abs(targets.occupancy) + 1e-300)
-    )
+    fitted = size @ (form * np.sign(targets.occupancy)) / (size @ np.abs(targets.occupancy) + TINY)
     stake = np.clip(fitted, ledger.total / 2, 2 * ledger.total)
     constant += largest_form(stake * targets.occupancy - form, zeta[side], zeta[1 - side])
     constant += (error + stake * targets.error) * noise.zeta.max()
@@ -211,7 +153,7 @@ def _expand(
     n_pairs: int,
     n_states: int,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """−log-wealth ≤ constant + Σ_cells c·e. Returns the coefficients c by pair and by next state."""
+    """−log-wealth ≤ constant + Σ_cells c·e. Also sums the c by pair and by next state."""
     targets = weight.shape[1]
     constant, leading = np.zeros(targets), np.zeros(targets)
     at_pair, at_state = np.zeros((n_pairs, targets)), np.zeros((n_states, targets))
@@ -232,31 +174,3 @@ def _expand(
             if successor[cell] != END:
                 at_state[successor[cell], t] += coefficient
     return constant, leading, at_pair, at_state
-
-
-@kernel
-def _record(
-    rows: Ints,
-    weights: Floats,
-    slot: Ints,
-    count: Ints,
-    shift: Floats,
-    squares: Floats,
-    weight: Floats,
-    square: Floats,
-    peak: Floats,
-    paid: Floats,
-    cross: Floats,
-    spread: Floats,
-) -> None:
-    for cell in range(len(rows)):
-        row, n = rows[cell], count[cell]
-        for t in range(len(paid)):
-            w = weights[slot[cell], t]
-            weight[row, t] += n * w
-            square[row, t] += n * w * w
-            peak[row, t] = max(peak[row, t], abs(w))
-            if len(cross):
-                paid[t] += n * w * shift[cell]
-                cross[row, t] += n * w * w * shift[cell]
-                spread[row, t] += w * w * (n * shift[cell] ** 2 + squares[cell])

@@ -12,7 +12,7 @@ from bellcert._logs.rewards import Rule, pay
 from bellcert._logs.rows import Rows
 from bellcert._logs.steps import Endings, Outline
 from bellcert._space import Space
-from bellcert._types import END, Ints, Label
+from bellcert._types import END, Bools, Ints, Label
 
 
 def assemble(
@@ -21,7 +21,7 @@ def assemble(
     """The log of all that `cells` has tallied. `steps` holds the same, if it has an order."""
     seen, tally = cells.transitions(), cells.tally()
     first = np.empty(0, np.int64) if outline.first is None else outline.first
-    space, place, action = _space(cells, seen, first, endings)
+    space, place, action, visited = _space(cells, seen, first, endings)
     state, entered = place[seen.state], place[seen.next_state]
     pair = space.first_pair[state] + action
     successor = np.where(seen.terminated, END, entered)
@@ -41,23 +41,25 @@ def assemble(
     tally = tally.renumbered(pair, successor)
     cells.declared.check(space, tally)
     first_states = np.bincount(place[first], minlength=space.n_states) if len(first) else None
-    return Log(space, cells.declared, tally, trace, first_states, tuple(outline.notes))
+    return Log(space, cells.declared, tally, visited, trace, first_states, tuple(outline.notes))
 
 
 def _space(
     cells: Cells, seen: Transitions, first: Ints, endings: Endings
-) -> tuple[Space, Ints, Ints]:
-    """The space, the place in it of each state's code, and the action of each cell.
+) -> tuple[Space, Ints, Ints, Bools]:
+    """The space, the place in it of each state's code, each cell's action, and the states that
+    are not entered only on termination.
 
     Every state has every action, so that a pair with no data widens the bounds, unless it is
-    entered only on termination.
+    declared terminal. In an open space, the others that only end episodes count as undiscovered.
     """
     going = np.concatenate([seen.state, seen.next_state[~seen.terminated], np.unique(first)])
     ending = seen.next_state[seen.terminated & (seen.next_state != BLANK)]
     states, place = cells.states.arrange(np.concatenate([going, ending]))
-    live = np.ones(len(states), bool)
-    live[place[ending]] = False
-    live[place[going]] = True
+    visited = np.ones(len(states), bool)
+    visited[place[ending]] = False
+    visited[place[going]] = True
+    live = visited | cells.states.closed
     terminal = place[np.flatnonzero(endings.is_terminal(np.arange(len(cells.states))))]
     live[terminal[terminal != BLANK]] = False
 
@@ -68,7 +70,12 @@ def _space(
         action = action_place[seen.action]
     pair_state = np.repeat(np.flatnonzero(live), len(actions))
     pair_action = np.tile(np.arange(len(actions)), np.count_nonzero(live))
-    return Space(states, actions, pair_state, pair_action, cells.states.closed), place, action
+    return (
+        Space(states, actions, pair_state, pair_action, cells.states.closed),
+        place,
+        action,
+        visited,
+    )
 
 
 def _labels(labels: Sequence[Label], numbers: Ints) -> list[Label]:

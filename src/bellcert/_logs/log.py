@@ -49,6 +49,7 @@ class Log(Recorded):
     space: Space
     declared: Declared
     tally: Tally
+    visited: Bools
     _trace: Trace | None
     first_states: Ints | None
     notes: tuple[str, ...]

@@ -39,14 +39,11 @@ def label_notes(log: Log, terminal_states: list[Label], rewards: Rule | None) ->
         if absent := [label for label in named if text_of(label) not in texts]:
             _refuse_misspelling(log, option, absent)
             yield f"{option}= names {preview(absent)}, which the log never enters."
-    if log.space.closed:
-        declared = set(map(text_of, terminal_states))
-        idle = compress(log.states, np.diff(log.space.first_pair) == 0)
-        if assumed := [state for state in idle if text_of(state) not in declared]:
-            yield (
-                f"The log enters {preview(assumed)} only on termination, and the bounds take that "
-                "to be always so. Confirm it with terminal_states=."
-            )
+    if ending := list(compress(log.states, ~log.visited & (np.diff(log.space.first_pair) > 0))):
+        yield (
+            f"The log enters {preview(ending)} only on termination. If that is always so, "
+            "terminal_states= narrows the bounds."
+        )
 
 
 def _refuse_misspelling(log: Log, option: str, absent: list[Label]) -> None:

@@ -13,8 +13,9 @@ from bellcert._planning.goal import Goal
 from bellcert._planning.stakes import Bettor
 from bellcert._study import target_ceilings
 from bellcert._table import aggregate
-from bellcert._tune import T
-from bellcert._types import LOWER, SIGNS, UPPER, Bools, Floats
+from bellcert._types import LOWER, SIGNS, TINY, UPPER, Floats
+
+_EVEN_SHARE = 0.02
 
 
 class Wish(NamedTuple):
@@ -36,7 +37,7 @@ def allocate(wishes: list[Wish], size: float) -> Floats:
     wishes = [w for w in wishes if (w.shares.any() if w.shares is not None else w.terms)]
     uncertain = problem.covered & ~problem.deterministic
     uncertain = uncertain if uncertain.any() else problem.covered
-    counts = (T.even if wishes else 1) * size / uncertain.sum() * uncertain
+    counts = (_EVEN_SHARE if wishes else 1) * size / uncertain.sum() * uncertain
     left, whole = size - counts.sum(), sum(wish.weight for wish in wishes)
     for wish in wishes:
         if wish.shares is not None:
@@ -50,7 +51,7 @@ def allocate(wishes: list[Wish], size: float) -> Floats:
         ]
         amount = left * sum(wish.weight for wish in own) / whole
         counts += fill(evidence, terms, evidence.n + counts, amount)
-    return counts
+    return np.asarray(counts)
 
 
 def value_bettor(analysis: Analysis, aim: float) -> Bettor | None:
@@ -64,7 +65,7 @@ def value_bettor(analysis: Analysis, aim: float) -> Bettor | None:
         pooling.lines,
         analysis.bet_level,
         aim,
-        aim / max(error, 1e-300),
+        aim / max(error, TINY),
     )
     return bettor if bettor.fits else None
 
@@ -88,7 +89,7 @@ def local_wish(analysis: Analysis, sides: tuple[int, ...], weight: float | None 
     assert analysis.evidence is not None
     terms = tuple(term for side in sides for term in local_terms(analysis, side))
     width = width_of(analysis.evidence, terms)
-    usable = 1e-250 < width < math.inf
+    usable = TINY < width < math.inf
     return Wish(
         width if weight is None else weight, analysis.evidence, None, terms if usable else ()
     )
@@ -103,7 +104,7 @@ def value_wishes(analysis: Analysis, bettor: Bettor | None) -> list[Wish]:
     urgency = np.ones(len(known.ledger.total))
     if by_state and pooling.lines:
         widths = known.values.sum(axis=0)
-        urgency = (widths / max(widths.max(), 1e-300)) ** 2
+        urgency = (widths / max(widths.max(), TINY)) ** 2
     shares = bettor.wanted_for_widest(urgency)
     weights = focus(analysis)[0] if by_state else urgency
     leading, rest = 0.0, 0.0
@@ -113,9 +114,8 @@ def value_wishes(analysis: Analysis, bettor: Bettor | None) -> list[Wish]:
         whole = (line.ceiling(analysis.bet_level) - SIGNS[side] * pooling.targets.estimate)[counted]
         leading += float(weights[counted] @ own)
         rest += float(weights[counted] @ np.maximum(whole - own, 0))
-    # The leading term falls as 1/√n, and the others about as 1/n.
-    share = leading / (leading + 2 * T.second * rest) if 0 < leading + rest < math.inf else T.early
-    share = float(np.clip(share, T.first_min, T.first_max))
+    share = leading / (leading + rest) if 0 < leading + rest < math.inf else 0.5
+    share = float(np.clip(share, 0.3, 0.9))
     weight = min(leading / 2 + rest or math.inf, float(target_ceilings(analysis).sum(axis=0).max()))
     wishes = [
         Wish(share * weight, local.evidence, shares),
@@ -139,7 +139,7 @@ def contest_wishes(
 ) -> list[Wish]:
     """What the optimum needs. Each side goes to the candidate or to the local certificate.
 
-    The local one stays ahead where the accuracy is coarse, or where near-ties meet a lopsided range.
+    The local one stays ahead at coarse accuracy, or where near-ties meet a lopsided range.
     """
     trial, contest = judge.analysis, judge.contest
     local = [local_wish(main, (side,)) for side in (UPPER, LOWER)]
@@ -152,25 +152,23 @@ def contest_wishes(
         return [*local, local_wish(trial, (LOWER,))]
     terms, blame, uncapped = loss_terms(judge, inflow)
     own = half_widths(trial, inflow)
-    widths = (own[UPPER] + max(loss, T.unc * uncapped), own[LOWER])
-    # The candidate's bounds narrow faster, so they have the benefit of the doubt while the goal is far.
+    widths = (own[UPPER] + max(loss, uncapped), own[LOWER])
+    # The candidate's bounds narrow faster, so while the goal is far they get some credit.
     ratios = (
-        np.array(widths) / [wish.weight + 1e-100 for wish in local] / max(goal.distance, 1) ** T.bp
+        np.array(widths) / [wish.weight + TINY for wish in local] / max(goal.distance, 1) ** 0.7
     )
-    behind = np.clip(np.log(ratios / T.b0 + 1e-100) / [T.b1, 0.5], T.bmin, 0.95)
+    behind = np.clip(np.log(ratios / 0.8 + TINY) / [2.5, 0.5], 0.05, 0.95)
     if goal.gap == 0:
-        behind[:] = T.xloc * loss / (local[UPPER].weight + local[LOWER].weight + 1e-100)
+        behind[:] = 0.15 * loss / (local[UPPER].weight + local[LOWER].weight + TINY)
     elif goal.gap < math.inf:
-        behind[LOWER] = T.bmin
+        behind[LOWER] = 0.05
     wishes = [
-        wish._replace(weight=part * T.lw * wish.weight)
+        wish._replace(weight=0.75 * part * wish.weight)
         for wish, part in zip(local, behind, strict=True)
     ]
     behind = behind if goal.gap else 0 * behind
     if goal.value_wanted:
-        worth = (
-            (1 - behind) @ np.minimum(own, [wish.weight for wish in local]) / (own.sum() + 1e-100)
-        )
+        worth = (1 - behind) @ np.minimum(own, [wish.weight for wish in local]) / (own.sum() + TINY)
         wishes += [
             wish._replace(weight=worth * wish.weight) for wish in value_wishes(trial, on_value)
         ]
@@ -182,7 +180,7 @@ def half_widths(analysis: Analysis, inflow: Floats) -> Floats:
     """How far each side of the target lies from its estimate."""
     known, counted = analysis.known, inflow > 0
     if not analysis.problem.by_state:
-        return np.maximum(known.start - SIGNS * analysis.start_estimate(), 0)
+        return np.asarray(np.maximum(known.start - SIGNS * analysis.start_estimate(), 0))
     distances = known.values - np.outer(SIGNS, known.estimate)
     return np.maximum(distances[:, counted] @ inflow[counted], 0)
 
@@ -192,11 +190,11 @@ def _loss_wishes(
 ) -> list[Wish]:
     evidence, rivals = judge.analysis.evidence, judge.contest.rivals
     assert evidence is not None
-    usable = 1e-250 < width_of(evidence, terms) < math.inf
+    usable = TINY < width_of(evidence, terms) < math.inf
     if bettor is None or not blame.any():
         return [Wish(weight, evidence, None, terms)] if usable else []
-    pooled = T.rshare * blame[rivals].sum() / blame.sum()
-    shares = bettor.wanted_for_sum(blame[rivals] / np.maximum(_doubt(judge)[rivals], 1e-100))
+    pooled = 0.7 * blame[rivals].sum() / blame.sum()
+    shares = bettor.wanted_for_sum(blame[rivals] / np.maximum(_doubt(judge)[rivals], TINY))
     return [
         Wish(pooled * weight, evidence, shares),
         Wish((1 - pooled) * weight, evidence, None, terms if usable else ()),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bellcert._analysis import Analysis
-from bellcert._jobs import Draws, Job
+from bellcert._jobs import Draws, Job, Play
 from bellcert._planning import allocation
 from bellcert._planning.demand import focus
 from bellcert._planning.episodes import plan_episodes, plan_exploration, prefers_episodes
@@ -15,10 +15,11 @@ from bellcert._planning.scouting import unexplored
 from bellcert._planning.stakes import Bettor
 from bellcert._sources.source import Generative, Source
 from bellcert._study import Study, target_ceilings
-from bellcert._tune import T
-from bellcert._types import LOWER, UPPER, Floats
+from bellcert._types import LOWER, TINY, UPPER, Floats
 
 _FIRST_STEPS = 200
+_FIRST_DRAWS = 8
+_LEAST_GROWTH = 0.02
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -28,7 +29,7 @@ def scout(study: Study, source: Source, goal: Goal) -> list[Job]:
     for analysis in study.asked:
         if isinstance(source, Generative) and not prefers_episodes(analysis, source, goal):
             fresh |= unexplored(analysis, goal.aim)
-    return _draws(np.where(study.main.problem.deterministic, 1, T.first) * fresh, goal, [])
+    return _draws(np.where(study.main.problem.deterministic, 1, _FIRST_DRAWS) * fresh, goal, [])
 
 
 def plan(study: Study, source: Source, goal: Goal) -> list[Job]:
@@ -59,9 +60,9 @@ def plan(study: Study, source: Source, goal: Goal) -> list[Job]:
             wishes = allocation.value_wishes(analysis, bettors[index])
             if analysis is study.main and study.trial is not None and not analysis.problem.by_state:
                 upper, lower = (allocation.local_wish(analysis, (side,)) for side in (UPPER, LOWER))
-                wishes = [upper, lower._replace(weight=T.low * lower.weight)]
+                wishes = [upper, lower._replace(weight=lower.weight / 7)]
             expected += allocation.allocate(wishes, steps)
-    spare = goal.allowance - sum(job.limit for job in jobs if not isinstance(job, Draws))
+    spare = goal.allowance - sum(job.limit for job in jobs if isinstance(job, Play))
     return _draws(expected, replace(goal, allowance=spare), bettors) + jobs
 
 
@@ -72,10 +73,10 @@ def _plan_contest(study: Study, goal: Goal, size: int) -> list[Job]:
     assert trial is not None
     assert judge is not None
     fresh = trial.known.tally.total
-    if trial.evidence is None or not fresh:  # begin with a small copy of the draws so far
-        return _draws(
-            np.maximum(main.evidence.n * T.copy, np.minimum(main.evidence.n, 2)), goal, []
-        )
+    if trial.evidence is None and fresh:  # the candidate's value may not be finite
+        return _draws(allocation.allocate(allocation.value_wishes(main, None), size), goal, [])
+    if not fresh:  # begin with a small copy of the draws so far
+        return _draws(np.maximum(main.evidence.n / 7, np.minimum(main.evidence.n, 2)), goal, [])
     on_value, on_rivals = (
         allocation.value_bettor(trial, goal.aim),
         allocation.rival_bettor(judge, goal),
@@ -89,8 +90,8 @@ def _batch_size(study: Study, goal: Goal) -> int:
     """Large steps while the goal is far, small ones near it, so that little is drawn in vain."""
     work = len(study.main.known.tally) + sum(ledger.weight.size for ledger in study.ledgers) / 10
     haste = 3 if work > 300_000 else 1  # where a check takes long, there are fewer
-    most = min(1.0, haste * T.grow * math.log2(2 * max(goal.distance, 1)))
-    growth = min(max(T.step * (goal.distance - 1), haste * T.floor), most)
+    most = min(1.0, haste / 10 * math.log2(2 * max(goal.distance, 1)))
+    growth = min(max((goal.distance - 1) / 2, haste * _LEAST_GROWTH), most)
     return max(math.ceil(growth * goal.samples), 16 if goal.samples else _FIRST_STEPS)
 
 
@@ -100,7 +101,7 @@ def _shares(study: Study, goal: Goal) -> list[tuple[Analysis, float, float]]:
         return [(study.main, 1.0, goal.aim)]
     first, second = study.analyses
     if study.question.task == "compare":
-        widths = [float(np.clip(target_ceilings(a).sum(), 1e-100, 1e100)) for a in study.asked]
+        widths = [float(np.clip(target_ceilings(a).sum(), TINY, 1 / TINY)) for a in study.asked]
         share = float(np.clip(widths[0] / sum(widths), 0.1, 0.9))
         return [(first, share, goal.aim * share), (second, 1 - share, goal.aim * (1 - share))]
     # The optimum's upper bound and the candidate's lower bound share the width between them.
@@ -110,7 +111,7 @@ def _shares(study: Study, goal: Goal) -> list[tuple[Analysis, float, float]]:
         allocation.half_widths(second, inflow)[LOWER],
     )
     share = (
-        float(np.clip(below / (above + below + 1e-100), 0.02, 0.5))
+        float(np.clip(below / (above + below + TINY), 0.02, 0.5))
         if above + below < math.inf
         else 0.3
     )
@@ -125,5 +126,5 @@ def _draws(expected: Floats, goal: Goal, bettors: list[Bettor | None]) -> list[J
     counts = np.diff(marks, prepend=0)
     if not counts.any():
         return []
-    stakes = [bettor and bettor.stakes(expected, counts) for bettor in bettors]
+    stakes = [bettor.stakes(expected, counts) if bettor else None for bettor in bettors]
     return [Draws(np.flatnonzero(counts), counts[counts > 0].astype(np.int64), stakes)]

@@ -8,15 +8,14 @@ import numpy as np
 
 from bellcert._analysis import Analysis
 from bellcert._candidate import Judge
-from bellcert._certificates.loss import advantage_ceilings
 from bellcert._certificates.evidence import Backup, Evidence
 from bellcert._certificates.local import choices
+from bellcert._certificates.loss import advantage_ceilings
 from bellcert._compiled import kernel
 from bellcert._planning.search import linearised
 from bellcert._solve.linear import Resolvent
 from bellcert._space import Space
-from bellcert._types import END, LOWER, SIGNS, UPPER, Floats, Ints
-from bellcert._tune import T
+from bellcert._types import END, LOWER, SIGNS, TINY, UPPER, Floats, Ints
 
 _LONGEST_STAY = 1 - 1e-6
 
@@ -42,16 +41,12 @@ class Term(NamedTuple):
         bonus = self.bonus * shrink**self.elasticity
         if self.level is None:
             return self.weight * bonus
-        return (
-            self.weight
-            * bonus
-            * soft_choice(space, self.level + bonus, bonus + T.loss_temp * self.blur)
-        )
+        return self.weight * bonus * soft_choice(space, self.level + bonus, bonus + self.blur)
 
 
 def soft_choice(space: Space, score: Floats, doubt: Floats) -> Floats:
-    """A policy on the best `score` that also backs the pairs within a part of their `doubt`."""
-    return _soft_choice(space.first_pair, score, T.temp * doubt)
+    """A policy on the best `score` that also backs the pairs within a quarter of their `doubt`."""
+    return _soft_choice(space.first_pair, score, doubt / 4)
 
 
 def focus(analysis: Analysis) -> tuple[Floats, Floats]:
@@ -63,12 +58,12 @@ def focus(analysis: Analysis) -> tuple[Floats, Floats]:
             return problem.start, pairs
         states[known.resets.successor] = known.resets.count / max(1, known.resets.total)
         return states, pairs
-    states = np.nan_to_num(known.values.sum(axis=0) * problem.live, posinf=1e300)
+    states = np.nan_to_num(known.values.sum(axis=0) * problem.live, posinf=1 / TINY)
     if problem.all_pairs:
-        pairs = np.nan_to_num(np.where(problem.covered, known.q.sum(axis=0), 0), posinf=1e300)
-    widest = max(states.max(), pairs.max(), 1e-300)
+        pairs = np.nan_to_num(np.where(problem.covered, known.q.sum(axis=0), 0), posinf=1 / TINY)
+    widest = max(states.max(), pairs.max(), TINY)
     states, pairs = (states / widest) ** 8, (pairs / widest) ** 8
-    total = states.sum() + pairs.sum() + 1e-300
+    total = states.sum() + pairs.sum() + TINY
     return states / total, pairs / total
 
 
@@ -100,13 +95,13 @@ def behaviour(evidence: Evidence, side: int, backup: Backup, step: int = 0) -> F
 
 def _without_loops(evidence: Evidence, score: Floats) -> Floats:
     loops = evidence.problem.free_loops
-    return score if loops is None else np.where(loops[1], -1e300, score)
+    return score if loops is None else np.where(loops[1], -1 / TINY, score)
 
 
 def _term(evidence: Evidence, backup: Backup, weight: Floats) -> Term:
     bonus = np.abs(backup.bonus)
     by_noise = np.sqrt(2 * (evidence.level + 4) * backup.var / np.maximum(evidence.n, 1))
-    return Term(weight, bonus, 1 - 0.5 * np.minimum(by_noise / (bonus + 1e-300), 1))
+    return Term(weight, bonus, 1 - 0.5 * np.minimum(by_noise / (bonus + TINY), 1))
 
 
 def _stationary_term(
@@ -139,7 +134,7 @@ def _visits(
     if leak > 1e-3 and problem.support is None:
         best = x[problem.live].max()
         heat = max(
-            (best - (SIGNS[side] * estimate)[problem.live].max()) / 4, 1e-9 * abs(best), 1e-100
+            (best - (SIGNS[side] * estimate)[problem.live].max()) / 4, 1e-9 * abs(best), TINY
         )
         rivals = np.exp(np.minimum(x - best, 0) / heat) * problem.live
         visits += np.abs(
@@ -176,15 +171,15 @@ def loss_terms(judge: Judge, inflow: Floats) -> tuple[tuple[Term, ...], Floats, 
     if judge.view is not None:
         losses, x, backup = judge.view
         score = backup.ceiling
-        taken = soft_choice(space, score, doubt * T.loss_temp + np.abs(backup.bonus))
+        taken = soft_choice(space, score, doubt + np.abs(backup.bonus))
         visits = _visits(losses, UPPER, x, backup, taken, inflow, np.zeros(len(x)))
         terms.append(_term(losses, backup, visits[owner] * taken))
     else:
-        taken = soft_choice(space, score, doubt * T.loss_temp)
+        taken = soft_choice(space, score, doubt)
     rivals = visits[owner] * taken * rival
     # Where a pooled bet has narrowed a rival's doubt, the draws behind it count for that much less.
     local_doubt = advantage_ceilings(model, noise) - model.q + model.x[owner]
-    weights = rivals * np.minimum(1, doubt / (np.abs(local_doubt) + 1e-300))
+    weights = rivals * np.minimum(1, doubt / (np.abs(local_doubt) + TINY))
     if model.is_dense:
         shown = np.flatnonzero(weights > 1e-4 * weights.max())
         compared = weights[shown] @ np.abs(model.routes[shown])
@@ -205,7 +200,7 @@ def fill(evidence: Evidence, terms: Sequence[Term], planned: Floats, size: float
     """Up to `size` more draws on top of `planned`, given in steps to the pairs that gain most."""
     space, drawn = evidence.problem.space, np.maximum(evidence.n, 1)
     steps = 6 if len(drawn) < 50_000 else 2
-    growth, head_start = 6 ** (1 / steps) - 1, (8 + planned.mean() * T.head) / steps
+    growth, head_start = 6 ** (1 / steps) - 1, (8 + planned.mean() / 10) / steps
     start, planned = planned, planned.copy()
     for step in range(steps):
         now = np.maximum(planned, 1)
@@ -231,7 +226,7 @@ def _pour(wanted: Floats, have: Floats, most: Floats, amount: float) -> Floats:
             total += min(max(middle * wanted[z] - have[z], 0.0), most[z])
         low, high = (middle, high) if total < amount else (low, middle)
     extra = np.minimum(np.maximum(high * wanted - have, 0.0), most)
-    return extra * min(1.0, amount / (extra.sum() + 1e-300))
+    return np.asarray(extra * min(1.0, amount / (extra.sum() + TINY)))
 
 
 @kernel

@@ -5,16 +5,15 @@ import math
 import numpy as np
 
 from bellcert._analysis import Analysis
+from bellcert._certificates import episode
 from bellcert._jobs import Play
 from bellcert._planning.demand import behaviour
 from bellcert._planning.goal import Goal
 from bellcert._sources.source import Generative, Source
 from bellcert._table import normalised
-from bellcert._tune import T
-from bellcert._types import LOWER, SIGNS, UPPER, Floats
+from bellcert._types import LOWER, SIGNS, TINY, UPPER, Floats
 
 _FIRST_LENGTH = 1000
-_BOLD = 0.98
 _PILOT_STEPS = 400
 _FREE_EPISODE_STEPS = 30_000_000
 
@@ -22,13 +21,12 @@ _FREE_EPISODE_STEPS = 30_000_000
 def episode_length(analysis: Analysis, aim: float, samples: int) -> int:
     """The step at which to cut an episode: where what is left can hardly matter to `aim`."""
     returns = analysis.problem.returns
-    length: float = returns.horizon or math.inf
-    steps, episodes, cut = analysis.known.played
+    length: float = returns.horizon or max(_FIRST_LENGTH, samples // 4)
     if returns.gamma < 1:
-        # Cutting costs the interval the whole remaining range, but only in the episodes cut.
-        slack = returns.limits().sum() * (cut + 1) / (episodes + 1) / (aim / 25)
-        length = min(length, math.log(max(slack, 1)) / -math.log(max(returns.gamma, 1e-300)))
-    return math.ceil(max(1, min(length, max(_FIRST_LENGTH, samples // 4))))
+        slack = max(25 * returns.limits().sum() / aim, 1)
+        needed = math.log(slack) / -math.log(max(returns.gamma, TINY))
+        length = min(needed, returns.horizon or math.inf)
+    return math.ceil(max(1, length))
 
 
 def typical_length(analysis: Analysis, length: int) -> float:
@@ -50,25 +48,23 @@ def score_moments(analysis: Analysis) -> tuple[float, float, Floats]:
 
 def plan_episodes(analysis: Analysis, index: int, goal: Goal, steps: int) -> Play:
     """Episodes of the analysis's own policy, with bets on their returns."""
-    problem, known = analysis.problem, analysis.known
-    aim, length = goal.aim, episode_length(analysis, goal.aim, goal.samples)
-    typical = typical_length(analysis, length)
+    problem, known, aim = analysis.problem, analysis.known, goal.aim
+    length = episode_length(analysis, aim, goal.samples)
+    typical, played = typical_length(analysis, length), known.wagers.count[UPPER].sum()
+    # A candidate's share of a large batch may be far more than its episodes need.
+    needed = max(_episode_cost(analysis, aim) - played * typical, played * typical / 4)
+    steps = math.ceil(min(steps, needed if played else 64 * typical))
+
     _, var, seen = score_moments(analysis)
     baseline = _baseline(analysis, var)
-    room = problem.returns.limits() + known.start[::-1]
-    if baseline is not None:
-        room += np.max(-np.outer(SIGNS, baseline), axis=1)
-    played = known.wagers.count[UPPER].sum()
-    # A candidate's share of a large batch may be far more than its episodes need.
-    needed = max(episode_cost(analysis, aim) - played * typical, played * typical / 4)
-    steps = math.ceil(min(steps, needed if played else 64 * typical))
-    var_bound = var + room**2 / (4 * played + 4)
-    width = np.minimum(
-        aim, 0.9 * np.sqrt(2 * analysis.bet_level * var_bound / (played + steps / typical))
+    room = episode.room(problem.returns, known.start, baseline)
+    padded = var + room**2 / (4 * played + 4)
+    reachable = np.sqrt(2 * analysis.bet_level * padded / (played + steps / typical))
+    width = np.minimum(aim, 0.9 * reachable)
+    stake = (
+        width / (padded + width * seen * 2 / 3 + TINY) * np.isin([UPPER, LOWER], known.budget.sides)
     )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        stake = np.fmin(width / (var_bound + width * seen * 2 / 3), _BOLD / room)
-    stake = np.where(np.isfinite(stake) & np.isin([UPPER, LOWER], known.budget.sides), stake, 0)
+    stake = episode.place(stake, room)
     return Play(
         steps, goal.allowance, length, typical, problem.policy, "policy", index, stake, baseline
     )
@@ -103,7 +99,7 @@ def plan_exploration(analysis: Analysis, goal: Goal, steps: int) -> Play:
     )
 
 
-def episode_cost(analysis: Analysis, aim: float) -> float:
+def _episode_cost(analysis: Analysis, aim: float) -> float:
     """About how many steps of episodes would reach `aim`."""
     centre, var, _ = score_moments(analysis)
     room = analysis.problem.returns.limits() - SIGNS * centre
@@ -119,47 +115,41 @@ def prefers_episodes(analysis: Analysis, source: Source, goal: Goal) -> bool:
     bounded = np.isfinite(problem.returns.limits()).all()
     if problem.policy is None or problem.by_state or not bounded or known.ledger.total.any():
         return False
-    if T.route != "auto":
-        return T.route == "episodes"
     if not known.wagers.count.any():
         return goal.samples < _PILOT_STEPS
-    cost = episode_cost(analysis, goal.aim)
+    # The change to single draws is final, so it waits until it would pay soon and within budget.
+    aim = max(goal.aim, known.start.sum() / 16)
+    aim *= max(1, _episode_cost(analysis, aim) / (goal.samples + goal.allowance)) ** 0.5
+    cost = _episode_cost(analysis, aim)
     if source.trusted and cost > _FREE_EPISODE_STEPS:
         return False
-    return cost <= draw_cost(analysis, goal.aim)
+    return cost <= _draw_cost(analysis, aim)
 
 
-def draw_cost(analysis: Analysis, aim: float) -> float:
+def _draw_cost(analysis: Analysis, aim: float) -> float:
     """About how many single draws would reach `aim`, judged from the transitions seen so far."""
     pooling, evidence, problem = analysis.pooling, analysis.evidence, analysis.problem
     if pooling is None or evidence is None:
         return math.inf
     model, pairs, level = pooling.model, pooling.targets.pairs, analysis.bet_level
-    drawn = evidence.n > 0
-    visits = np.maximum(pooling.targets.occupancy[:, 0], 0) * drawn[pairs]
-    # Pairs with a draw or two look noiseless, so they borrow the variance of the others.
     n, var = evidence.n[pairs], model.var[pairs]
+    uncertain = (n > 0) & ~problem.deterministic[pairs]
+    visits = np.maximum(pooling.targets.occupancy[:, 0], 0) * uncertain
+    # Pairs with a draw or two look noiseless, so they borrow the variance of the others.
     typical = var @ n / max(1, np.maximum(n - 1, 0).sum())
-    noise = np.sqrt((var * n + typical) / np.maximum(n, 1))
-    rewards = problem.returns.reward_ceilings
-    room = rewards.sum() + evidence.gamma * np.ptp(
-        model.x[np.unique(model.space.pair_state[drawn])]
-    )
-    leading = 2 * level * (visits @ noise / aim) ** 2 + level * visits.sum() * room / aim
+    by_noise = 2 * level * (visits @ np.sqrt((var * n + typical) / np.maximum(n, 1)) / aim) ** 2
+    values = model.x[model.space.pair_state[pairs[n > 0]]]
+    room = problem.returns.reward_ceilings.sum() + evidence.gamma * np.ptp(values)
+    by_range = level * visits.sum() * room / aim
     # The pooled certificate takes hold once the local one is narrow beside the noise of a step.
-    reach = 1 / (1 - evidence.gamma) if evidence.gamma < 1 else visits.sum()
-    local = np.sqrt(visits * room).sum() ** 2 / max(math.sqrt(typical), aim)
-    burn_in = (evidence.level + 4) * (
-        T.burn * local + T.burn2 * problem.covered.sum() * min(reach, 2 * visits.sum())
-    )
-    if problem.support is not None:
-        random = ~problem.deterministic[pairs]
-        return float(2 * level * (visits @ noise / aim) ** 2 + 0.3 * random.mean() * burn_in)
-    return float(T.lead * leading + burn_in)
+    reach = min(1 / (1 - evidence.gamma + TINY), 2 * visits.sum())
+    near = np.sqrt(visits * room).sum() ** 2 / max(math.sqrt(typical), aim) / 4
+    everywhere = (problem.covered & ~problem.deterministic).sum() * reach / 2
+    return float(0.9 * (by_noise + by_range) + (evidence.level + 4) * (near + everywhere))
 
 
 def episodes_are_affordable(analysis: Analysis, goal: Goal) -> bool:
-    """Before any episode: whether they could bound a policy's value in a tolerable number of steps."""
+    """Before any episode: whether a tolerable number of steps could bound a policy's value."""
     problem = analysis.problem
     spread = problem.returns.limits().sum()
     if spread == math.inf:

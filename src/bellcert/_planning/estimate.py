@@ -12,7 +12,7 @@ def midpoints(ceilings: Floats) -> Floats:
     """The middle of each interval; its finite end, or 0, if it is unbounded."""
     upper, lower = ceilings[UPPER], -ceilings[LOWER]
     upper = np.where(np.isfinite(upper), upper, np.where(np.isfinite(lower), lower, 0))
-    return (upper + np.where(np.isfinite(lower), lower, upper)) / 2
+    return np.asarray((upper + np.where(np.isfinite(lower), lower, upper)) / 2)
 
 
 def plug_in(evidence: Evidence, values: Floats, q: Floats, guess: Floats) -> tuple[Floats, Floats]:

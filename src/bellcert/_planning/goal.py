@@ -8,7 +8,7 @@ import numpy as np
 from bellcert._planning.estimate import midpoints
 from bellcert._stopping import distance
 from bellcert._study import Standing, Study
-from bellcert._types import UPPER
+from bellcert._types import TINY, UPPER
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _rivalry_distance(study: Study) -> float:
     known, owner = study.main.known, study.space.pair_state
     if study.judge is None or len(study.judge.contest.advantage) < len(owner):
         return 4.0
-    gap = np.maximum(known.estimate[owner] - known.q_estimate, 1e-300)
+    gap = np.maximum(known.estimate[owner] - known.q_estimate, TINY)
     ceiling = study.judge.contest.advantage
     unresolved = (ceiling > 0) & (known.q[UPPER] >= known.estimate[owner])
     return float(np.max(1 + np.minimum(ceiling, 1e6 * gap) / gap, where=unresolved, initial=1.1))

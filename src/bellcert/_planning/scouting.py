@@ -19,7 +19,7 @@ def unexplored(analysis: Analysis, aim: float) -> Bools:
     space = problem.space
     undrawn = problem.covered & (known.tally.draws(space.n_pairs) == 0)
     if space.closed or not undrawn.any():
-        return undrawn
+        return np.asarray(undrawn)
     assert problem.start is not None
     table = Table.of_tally(space, known.tally)
     hopeful = known.q[UPPER] >= -known.values[LOWER, space.pair_state]
@@ -29,4 +29,4 @@ def unexplored(analysis: Analysis, aim: float) -> Bools:
     graph = sparse.csr_array((cost, table.successor[used], first), shape=(space.n_states,) * 2)
     distance = csgraph.dijkstra(graph, indices=np.flatnonzero(problem.start), min_only=True)
     at_stake = np.exp(-distance) * min(problem.returns.limits().sum(), 1e300)
-    return undrawn & ((at_stake > aim / 4) | (distance == 0))[space.pair_state]
+    return np.asarray(undrawn & ((at_stake > aim / 4) | (distance == 0))[space.pair_state])

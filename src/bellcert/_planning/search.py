@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from bellcert._certificates.evidence import Backup, Evidence
-from bellcert._certificates.local import choices, image
+from bellcert._certificates.local import choices, shared_in_loops
 from bellcert._compiled import kernel
 from bellcert._solve.linear import Resolvent, Rows
 from bellcert._solve.planner import NEARLY_ONE
 from bellcert._table import expect
 from bellcert._types import END, SIGNS, Floats, Ints
 
-_ROUNDS = 40
-_PATIENT_ROUNDS = 8
+_ROUNDS = 60
+_PATIENT_ROUNDS = 5
 _MARGIN = 0.004
 _FARTHEST = 1e12
 
@@ -25,35 +25,44 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
     """
     problem = evidence.problem
     reach = _FARTHEST * problem.returns.scale  # where no finite bound exists, the search ends here
-    floor, cap = np.where(np.isfinite(known), known, reach)[[1 - side, side]]
-    floor = -floor
-    x = np.clip(SIGNS[side] * estimate, floor, cap)
+    ceilings = np.where(np.isfinite(known), known, reach)
+    floor, cap = -ceilings[1 - side], ceilings[side]
+    x: Floats = np.clip(SIGNS[side] * estimate, floor, cap)
+    extra = np.full(len(x), _MARGIN if len(evidence.n) < 50_000 else 4 * _MARGIN)
+    worst = math.inf
     for attempt in range(_ROUNDS):
         backup = evidence.backup(x, side)
-        q = backup.ceiling
-        policy, leader = choices(problem, q, side)
-        # If Newton's method circles, a growing margin ends the search.
-        extra = _MARGIN * (4 if len(q) > 50_000 else 1) * 1.5 ** max(0, attempt - _PATIENT_ROUNDS)
+        policy, leader = choices(problem, backup.ceiling, side)
         slack = np.abs(backup.bonus) + 1000 * evidence.rounding(x)
-        margin = extra * expect(problem.space, policy, slack)
-        if leader is not None:
-            margin = np.where(leader < 0, margin, margin[leader] + evidence.rounding(x).max())
-        wanted = image(problem, q, side) + margin
+        margin = (
+            shared_in_loops(extra * expect(problem.space, policy, slack), leader)
+            + evidence.rounding(x).max()
+        )
+        wanted = shared_in_loops(expect(problem.space, policy, backup.ceiling), leader) + margin
         pinned = wanted >= cap
         residual = np.minimum(wanted, cap) - x
-        if not np.isfinite(residual).all() or (attempt > 3 and x.max() == reach):
+        unsettled = np.where(
+            pinned, residual != 0, (residual > 0.9 * margin) | (residual < -3 * margin)
+        )
+        if (
+            not unsettled.any()
+            or not np.isfinite(residual).all()
+            or (attempt > 3 and x.max() == reach)
+        ):
             break
-        if (np.abs(residual) <= np.where(pinned, 0, 0.9 * margin)).all():
-            break
+        # The derivative is only approximate, so the method can circle: then it takes half steps,
+        # and allows a wider margin in the states that do not settle.
+        worst, before = float(np.abs(residual).max()), worst
+        circling = attempt >= _PATIENT_ROUNDS and worst > 0.8 * before
+        extra[unsettled & circling] *= 1.5
         if leader is not None:
             follows = (leader >= 0) & (leader != np.arange(len(x)))
             residual[follows] -= residual[leader[follows]]
         free = policy * ~pinned[problem.space.pair_state]
-        rows = linearised(evidence, side, x, backup, free, leader)
-        moved = x + Resolvent(rows).solve(residual, accuracy=1e-3)
-        if not np.isfinite(moved).all():
-            break
-        x = np.where(pinned, cap, np.clip(moved, floor, cap))
+        step = Resolvent(linearised(evidence, side, x, backup, free, leader)).solve(
+            residual, accuracy=1e-3
+        )
+        x = np.where(pinned, cap, np.clip(x + np.nan_to_num(step) / (1 + circling), floor, cap))
     return x
 
 
@@ -94,7 +103,7 @@ def _tilt(
     bonus: Floats,
     top_state: Ints,
 ) -> tuple[Floats, Ints, Ints]:
-    """Explain each bonus as a tilt towards the better draws plus a leak to the best possible one."""
+    """Explain each bonus as a tilt to the better draws plus a leak to the best possible one."""
     capacity = len(successor) + len(weight) + len(leader)
     data, column = np.empty(capacity), np.empty(capacity, np.int64)
     starts, size = np.zeros(len(first_pair), np.int64), 0

@@ -14,7 +14,7 @@ import numpy as np
 
 from bellcert._analysis import Budget, Knowledge
 from bellcert._certificates.episode import Wagers
-from bellcert._certificates.pooled import Ledger, Stakes
+from bellcert._certificates.ledger import Ledger, Stakes
 from bellcert._errors import InputError
 from bellcert._jobs import Draws, Harvest, Job, Play
 from bellcert._labels import label_to_json

@@ -31,7 +31,9 @@ def solve_exactly(
 def _require_defined(table: Table, policy: Floats) -> None:
     space = table.space
     idle = np.bincount(space.pair_state, policy.max(axis=0), space.n_states) == 0
-    entered = policy.any(axis=0)[table.pair] & (table.successor != END) & idle[table.successor]
+    entered = (
+        (policy.max(axis=0) > 0)[table.pair] & (table.successor != END) & idle[table.successor]
+    )
     if entered.any():
         refuse_idle(space, space.states[table.successor[entered.argmax()]])
 
@@ -46,7 +48,9 @@ def _total(table: Table, policy: Floats) -> Floats:
     recurrent = (loop >= 0) & ~np.isin(loop, leaky)
     reward = expect(space, policy, table.mean_reward)
     if reward[recurrent].any():
-        states = [space.states[state] for state in np.flatnonzero(recurrent & (reward != 0))]
+        states = [
+            space.states[state] for state in np.flatnonzero(recurrent & (reward != 0)).tolist()
+        ]
         raise InputError(
             f"At gamma=1 the total is not finite: the states {preview(states)} are paid for ever. "
             "Use gamma < 1 or a horizon."

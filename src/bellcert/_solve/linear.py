@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 
     def to_sparse(self) -> sparse.csr_array:
         size = len(self.pointer) - 1
-        return sparse.csr_array(tuple(self), shape=(size, size))  # type: ignore[call-overload,no-any-return]
+        return sparse.csr_array((self.data, self.column, self.pointer), shape=(size, size))
 
 
 class Resolvent:
@@ -70,10 +70,10 @@ class Resolvent:
 
     def _sparse_solver(self) -> Callable[[Floats, bool], Floats]:
         try:
-            factors = linalg.splu(self._system.tocsc())
+            solve: Callable[..., Floats] = linalg.splu(self._system.tocsc()).solve
         except RuntimeError:  # singular: as in the dense case, the answer is not finite
             return lambda right, _: np.full_like(right, np.nan)
-        return lambda right, flip: factors.solve(right, "T" if flip else "N")
+        return lambda right, flip: solve(right, "T" if flip else "N")
 
     def _iterate(self, right: Floats, transposed: bool, accuracy: float) -> tuple[Floats, bool]:
         rows = self.rows

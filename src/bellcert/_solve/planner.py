@@ -60,7 +60,8 @@ def solve_stages(
     `policy` has one row, or one for each stage.
     """
     space = table.space
-    values, q, chosen = np.zeros(space.n_states), table.mean_reward, []
+    values: Floats = np.zeros(space.n_states)
+    q, chosen = table.mean_reward, []
     for stage in reversed(range(horizon)):
         q = table.mean_reward + gamma * (table.transition @ values)
         chosen.append(best_pairs(space, q))
