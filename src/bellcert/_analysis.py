@@ -116,6 +116,8 @@ class Analysis:
             return
         if resets is not None and self.problem.from_resets:
             self.known.resets = Tally.merge([self.known.resets, resets])
+        if self.problem.space.closed:  # only scouting plans between checks; free the memory
+            self.evidence, self.views, self.pooling = None, [], None
         draws = draws.select(self.problem.covered[draws.pair])
         self.problem.require_live(draws.successor)
         self.known.tally = Tally.merge([self.known.tally, draws])
@@ -226,10 +228,7 @@ class Analysis:
         for _ in range(rounds):
             noise = bound_noise(model, known.values, known.q, noise)
             known.values = noise.values
-            size, before = (
-                float(np.log(model.average(noise.zeta.sum(axis=0)) + TINY).mean()),
-                size,
-            )
+            before, size = size, np.log(model.average(noise.zeta.sum(axis=0)) + TINY).mean()
             if size > before - 0.02:
                 break
         assert noise is not None
@@ -267,10 +266,7 @@ class Analysis:
         problem, known = self.problem, self.known
         unseen = -math.inf if problem.space.closed else problem.returns.limits()[side]
         top = known.values[side].max(initial=unseen)
-        values, counts = (
-            known.values[side, known.resets.successor],
-            known.resets.count.astype(float),
-        )
+        values, counts = known.values[side, known.resets.successor], 1.0 * known.resets.count
         level = math.log(2) - known.budget.resets
         return mean_ceiling(values, counts, top, level, problem.returns.scale)
 

@@ -17,12 +17,11 @@ def midpoints(ceilings: Floats) -> Floats:
 
 def plug_in(evidence: Evidence, values: Floats, q: Floats, guess: Floats) -> tuple[Floats, Floats]:
     """The values and action values of the tally's model, within the ceilings `values`."""
-    policy = evidence.problem.policy_at(0)
+    policy, returns = evidence.problem.policy_at(0), evidence.problem.returns
     undrawn = midpoints(q)
     if policy is None:  # an action is not chosen on hope alone
-        undrawn = np.where(
-            np.isfinite(q[LOWER]), -q[LOWER], undrawn - evidence.problem.returns.scale
-        )
+        undrawn = np.where(np.isfinite(q[LOWER]), -q[LOWER], undrawn - returns.scale)
+    largest = max(returns.scale, float(np.abs(returns.reward_ceilings).max()))
     reward = np.where(evidence.n > 0, evidence.table.mean_reward, undrawn)
     x, q = solve_table(
         evidence.table,
@@ -30,7 +29,7 @@ def plug_in(evidence: Evidence, values: Floats, q: Floats, guess: Floats) -> tup
         policy,
         reward=reward,
         guess=guess if guess.any() else None,
-        tolerance=1e-13 if evidence.gamma == 1 else 1e-7 * (1 - evidence.gamma),
+        tolerance=max(1e-14, 1e-7 * (1 - evidence.gamma) * returns.scale / largest),
         rounds=60,
     )
     return np.clip(x, -values[LOWER], values[UPPER]), q

@@ -111,7 +111,6 @@ def shortfall(main: Analysis, chosen: Ints) -> float:
             policy[0],
             reward=reward,
             guess=known.estimate,
-            tolerance=1e-9,
             rounds=4,
         )
     loss = known.estimate - values
