@@ -8,7 +8,7 @@ from bellcert._study import Study
 
 
 def random_model(seed, states=5, actions=3, ending=0.15, ties=False, spread=1.0):
-    """Sparse rows, terminals, and two rewards on one cell. With `ties`, action 1 copies action 0."""
+    """Sparse rows, terminals, two rewards on one cell. With `ties`, action 1 copies action 0."""
     rng, rows = np.random.default_rng(seed), []
     for state in range(states):
         for action in range(actions):
@@ -44,7 +44,7 @@ def as_simulator(model, **options):
         left = rng.random()
         for share, outcome in outcomes[state, action]:
             if (left := left - share) < 0:
-                break
+                return outcome
         return outcome
 
     def support(state, action):
@@ -73,7 +73,7 @@ def holds(interval, truth):
 
 
 def covers(result, solution):
-    """Whether every interval of `result`, at the end and at every earlier check, holds the truth."""
+    """Whether each interval of `result`, at the end and at each earlier check, holds the truth."""
     order = list(result.states)
     correct = result.start is None or all(holds(check, solution.start) for check in result.history)
     if result.tables is not None:

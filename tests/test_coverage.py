@@ -1,4 +1,4 @@
-"""How often bounds fail, in every mode, and that these tests would notice bounds that are too narrow."""
+"""How often bounds fail in every mode, and that bounds which are too narrow would be noticed."""
 
 import math
 
@@ -24,7 +24,7 @@ DELTA, TRIALS = 0.2, 30
 
 
 class Played(gym.Env):
-    """A model that can only be reset. `patience` truncates episodes in a way that depends on the state."""
+    """A model that can only be reset. After `patience` steps, state 0 truncates an episode."""
 
     def __init__(self, model, patience=math.inf):
         self.simulator, self.patience = as_simulator(model), patience

@@ -59,8 +59,13 @@ def test_the_lake_has_three_different_values():
 
 
 def test_expected_time_to_finish_needs_no_return_range():
-    rows = [(0, "walk", 1, 1, 1, False), (0, "leap", 0, 0.7, 1, False), (0, "leap", 0, 0.3, 1, True),
-            (1, "walk", 1, 0.2, 1, False), (1, "walk", 1, 0.8, 1, True)]  # fmt: skip
+    rows = [
+        (0, "walk", 1, 1, 1, False),
+        (0, "leap", 0, 0.7, 1, False),
+        (0, "leap", 0, 0.3, 1, True),
+        (1, "walk", 1, 0.2, 1, False),
+        (1, "walk", 1, 0.8, 1, True),
+    ]
     model = bc.Model.from_outcomes(*zip(*rows, strict=True), start=0)
     result = bc.optimize(model, gamma=1, minimize=True, epsilon=0.05, rng=0)
     assert result.certified

@@ -207,7 +207,9 @@ class Analysis:
         if not (np.isfinite(known.values).all() and np.isfinite(known.q[:, problem.covered]).all()):
             return None
         assert problem.policy is not None
-        model = PlugIn(evidence, problem.policy[0], estimate.midpoints(known.q), dense=True)
+        # Until the start is bet on, this only serves to plan, and Ĝ is not worth forming.
+        dense = problem.by_state or problem.contested or len(known.ledger.key) > 0
+        model = PlugIn(evidence, problem.policy[0], estimate.midpoints(known.q), dense)
         if not model.terminates:
             return None
         noise = self._settle(model, _NOISE_ROUNDS if model.is_dense else 1)

@@ -10,7 +10,7 @@ from bellcert._solve.graph import trapped
 from bellcert._solve.linear import Resolvent
 from bellcert._space import Space
 from bellcert._table import expect
-from bellcert._types import UPPER, Floats
+from bellcert._types import SIGNS, UPPER, Floats
 
 _DENSE_STATES = 3200
 _DENSE_ENTRIES = 60_000_000
@@ -73,6 +73,14 @@ class PlugIn:
             pulled = np.column_stack([self._resolvent.solve(c, transposed=True) for c in columns.T])
         miss = np.abs(columns + self._chain.T @ pulled - pulled) + _ROUNDING * np.abs(pulled)
         return pulled, miss.sum(axis=0) * self._reach
+
+    @cached_property
+    def room(self) -> Floats:
+        """How far a draw could be from q, were x exact. For planning: it is not a bound."""
+        rooms = [
+            self.evidence.top(s * self.x, side)[0] - s * self.q for side, s in enumerate(SIGNS)
+        ]
+        return np.asarray(np.max(rooms, axis=0, initial=0))
 
     @cached_property
     def inverse(self) -> Floats:

@@ -16,6 +16,7 @@ from bellcert._table import aggregate
 from bellcert._types import LOWER, SIGNS, TINY, UPPER, Floats
 
 _EVEN_SHARE = 0.02
+_UNLIKELY = 0.05
 
 
 class Wish(NamedTuple):
@@ -28,6 +29,9 @@ class Wish(NamedTuple):
     evidence: Evidence
     shares: Floats | None = None
     terms: tuple[Term, ...] = ()
+
+    def times(self, factor: float) -> "Wish":
+        return self._replace(weight=factor * self.weight)
 
 
 def allocate(wishes: list[Wish], size: float) -> Floats:
@@ -137,43 +141,46 @@ def pair_wishes(analysis: Analysis) -> list[Wish]:
 def contest_wishes(
     main: Analysis, judge: Judge, on_value: Bettor | None, on_rivals: Bettor | None, goal: Goal
 ) -> list[Wish]:
-    """What the optimum needs. Each side goes to the candidate or to the local certificate.
-
-    The local one stays ahead at coarse accuracy, or where near-ties meet a lopsided range.
-    """
-    trial, contest = judge.analysis, judge.contest
+    """What the optimum needs. Each side goes to the candidate or to the local certificate."""
+    trial, inflow = judge.analysis, focus(main)[0]
     local = [local_wish(main, (side,)) for side in (UPPER, LOWER)]
-    inflow = focus(main)[0]
-    if goal.gap == 0:
-        inflow = 1.0 * (aggregate(main.problem.space, None, contest.advantage) > 0)
-        inflow /= max(1, inflow.sum())
-    loss = float(inflow[inflow > 0] @ contest.loss[inflow > 0])
+    loss = float(inflow[inflow > 0] @ judge.contest.loss[inflow > 0])
     if trial.pooling is None or not np.isfinite(loss):
         return [*local, local_wish(trial, (LOWER,))]
-    terms, blame, uncapped = loss_terms(judge, inflow)
-    own = half_widths(trial, inflow)
-    widths = (own[UPPER] + max(loss, uncapped), own[LOWER])
-    # The candidate's bounds narrow faster, so while the goal is far they get some credit.
-    ratios = (
-        np.array(widths) / [wish.weight + TINY for wish in local] / max(goal.distance, 1) ** 0.7
-    )
-    behind = np.clip(np.log(ratios / 0.8 + TINY) / [2.5, 0.5], 0.05, 0.95)
     if goal.gap == 0:
-        behind[:] = 0.15 * loss / (local[UPPER].weight + local[LOWER].weight + TINY)
-    elif goal.gap < math.inf:
-        behind[LOWER] = 0.05
-    wishes = [
-        wish._replace(weight=0.75 * part * wish.weight)
-        for wish, part in zip(local, behind, strict=True)
+        return _exact_wishes(main, judge, on_rivals)
+    terms, blame, uncapped = loss_terms(judge, inflow)
+    own, rival = half_widths(trial, inflow), np.array([wish.weight for wish in local])
+    behind = _behind(np.array([own[UPPER] + max(loss, uncapped), own[LOWER]]), rival, goal)
+    worth = (1 - behind) @ np.minimum(own, rival) / (own.sum() + TINY)
+    return [
+        *(wish.times(0.75 * part) for wish, part in zip(local, behind, strict=True)),
+        *(wish.times(worth) for wish in value_wishes(trial, on_value)),
+        *pair_wishes(main),
+        *_loss_wishes(
+            judge, on_rivals, terms, blame, (1 - behind[UPPER]) * min(loss, rival[UPPER])
+        ),
     ]
-    behind = behind if goal.gap else 0 * behind
-    if goal.value_wanted:
-        worth = (1 - behind) @ np.minimum(own, [wish.weight for wish in local]) / (own.sum() + TINY)
-        wishes += [
-            wish._replace(weight=worth * wish.weight) for wish in value_wishes(trial, on_value)
-        ]
-    weight = (1 - behind[UPPER]) * (min(loss, local[UPPER].weight) if goal.gap else loss)
-    return wishes + pair_wishes(main) + _loss_wishes(judge, on_rivals, terms, blame, weight)
+
+
+def _behind(candidate: Floats, local: Floats, goal: Goal) -> Floats:
+    """For each side, how likely the local certificate is to end with the narrower half-width.
+
+    It does so at coarse accuracy, or where near-ties meet a lopsided range. The candidate's bounds
+    narrow faster, the loss most of all, so they get credit while the goal is far.
+    """
+    ratio = candidate / (0.8 * local + TINY) / max(goal.distance, 1) ** 0.7
+    behind = np.clip(np.log(ratio + TINY) / [2.5, 0.5], _UNLIKELY, 1 - _UNLIKELY)
+    if goal.gap < math.inf:  # only the candidate's lower bound says what the policy is worth
+        behind[LOWER] = _UNLIKELY
+    return np.asarray(behind)
+
+
+def _exact_wishes(main: Analysis, judge: Judge, bettor: Bettor | None) -> list[Wish]:
+    """To show that the candidate is optimal, every state with a rival in doubt counts alike."""
+    in_doubt = aggregate(main.problem.space, None, judge.contest.advantage) > 0
+    terms, blame, _ = loss_terms(judge, in_doubt / max(1, in_doubt.sum()))
+    return [local_wish(main, (UPPER, LOWER), 0.1), *_loss_wishes(judge, bettor, terms, blame, 0.9)]
 
 
 def half_widths(analysis: Analysis, inflow: Floats) -> Floats:

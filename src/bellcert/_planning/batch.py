@@ -60,7 +60,7 @@ def plan(study: Study, source: Source, goal: Goal) -> list[Job]:
             wishes = allocation.value_wishes(analysis, bettors[index])
             if analysis is study.main and study.trial is not None and not analysis.problem.by_state:
                 upper, lower = (allocation.local_wish(analysis, (side,)) for side in (UPPER, LOWER))
-                wishes = [upper, lower._replace(weight=lower.weight / 7)]
+                wishes = [upper, lower.times(1 / 7)]
             expected += allocation.allocate(wishes, steps)
     spare = goal.allowance - sum(job.limit for job in jobs if isinstance(job, Play))
     return _draws(expected, replace(goal, allowance=spare), bettors) + jobs

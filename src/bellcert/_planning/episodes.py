@@ -140,11 +140,13 @@ def _draw_cost(analysis: Analysis, aim: float) -> float:
     by_noise = 2 * level * (visits @ np.sqrt((var * n + typical) / np.maximum(n, 1)) / aim) ** 2
     values = model.x[model.space.pair_state[pairs[n > 0]]]
     room = problem.returns.reward_ceilings.sum() + evidence.gamma * np.ptp(values)
-    by_range = level * visits.sum() * room / aim
+    if problem.support is not None:
+        room = np.minimum(room, model.room[pairs])
+    by_range = level * (visits * room).sum() / aim
     # The pooled certificate takes hold once the local one is narrow beside the noise of a step.
     reach = min(1 / (1 - evidence.gamma + TINY), 2 * visits.sum())
     near = np.sqrt(visits * room).sum() ** 2 / max(math.sqrt(typical), aim) / 4
-    everywhere = (problem.covered & ~problem.deterministic).sum() * reach / 2
+    everywhere = problem.covered.sum() * reach / 2 if problem.support is None else uncertain.sum()
     return float(0.9 * (by_noise + by_range) + (evidence.level + 4) * (near + everywhere))
 
 

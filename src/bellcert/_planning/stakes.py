@@ -7,7 +7,7 @@ import numpy as np
 from bellcert._certificates.ledger import MAX_ENTRIES, Stakes
 from bellcert._certificates.noise import Noise
 from bellcert._certificates.pooled import Line, Targets, largest_weights, place
-from bellcert._types import SIGNS, TINY, Floats
+from bellcert._types import TINY, Floats
 
 _MINIMAX_ROUNDS = 12
 
@@ -43,10 +43,7 @@ class Bettor:
     def _charged_variance(self) -> Floats:
         """The estimate, plus what may be unseen and what the error of V will add in the end."""
         model, pairs = self.targets.model, self.targets.pairs
-        rooms = [
-            model.evidence.top(s * model.x, side)[0] - s * model.q for side, s in enumerate(SIGNS)
-        ]
-        unseen = np.clip(np.max(rooms, axis=0)[pairs], 0, self._span) ** 2 / self._n
+        unseen = np.minimum(model.room[pairs], self._span) ** 2 / self._n
         blur = model.evidence.table.average(self.noise.deviation**2)[pairs]
         var: Floats = (
             model.var[pairs] + unseen * min(1, 2 * self.progress) + blur * self.progress**2 / 2
