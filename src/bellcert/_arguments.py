@@ -4,8 +4,10 @@ import math
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from bellcert._errors import InputError
-from bellcert._types import Range
+from bellcert._types import Range, Seed
 
 PROBABILITY_TOLERANCE = 1e-6  # admits rows that were stored in single precision
 
@@ -42,3 +44,13 @@ def number_range(value: Any, name: str, *, finite: bool = True) -> Range:
             f"{name} must be finite, not {value!r}: no sample can bound a mean without a range."
         )
     return low, high
+
+
+def entropy_of(rng: Seed) -> int:
+    """128 bits from `rng`, from which every seed of a run is spawned."""
+    try:
+        return int.from_bytes(np.random.default_rng(rng).bytes(16))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"rng must be a whole number from 0 up, a NumPy generator or None, not {rng!r:.100}."
+        ) from None

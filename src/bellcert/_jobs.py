@@ -1,12 +1,12 @@
 """What a batch asks of a source, and what comes back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from bellcert._certificates.ledger import Stakes
+from bellcert._certificates.pooled import Stakes
 from bellcert._space import Space
 from bellcert._tally import Tally
 from bellcert._types import Floats, Ints, Label
@@ -72,6 +72,8 @@ class Harvest:
         The ceilings of the episodes' returns: pair 0 for the upper side and 1 for the lower.
     cut
         How many episodes stopped before they ended.
+    blocks
+        How many blocks it holds.
     """
 
     steps: int
@@ -80,6 +82,7 @@ class Harvest:
     resets: Tally = field(default_factory=Tally.empty)
     scores: Tally = field(default_factory=Tally.empty)
     cut: int = 0
+    blocks: int = 1
 
 
 def combine(space: Space, parts: Sequence[Harvest]) -> Harvest:
@@ -94,6 +97,7 @@ def combine(space: Space, parts: Sequence[Harvest]) -> Harvest:
         Tally.merge([part.resets for part in parts]),
         Tally.merge([part.scores for part in parts]),
         sum(part.cut for part in parts),
+        sum(part.blocks for part in parts),
     )
 
 
@@ -114,4 +118,4 @@ def renumber(part: Harvest, space: Space, wider: Space) -> Harvest:
         moved(tally.pair, space.n_pairs, pairs), moved(tally.successor, space.n_states, states)
     )
     resets = resets.renumbered(resets.pair, moved(resets.successor, space.n_states, states))
-    return Harvest(part.steps, tally, (), resets, part.scores, part.cut)
+    return replace(part, tally=tally, novel=(), resets=resets)

@@ -10,18 +10,21 @@ from bellcert._types import Label
 
 
 def label_to_json(label: Label) -> Any:
-    """A JSON value for `label`. Tuples become lists, which no label can be."""
+    """A JSON value for `label`. Tuples become lists, which no label can be.
+
+    Named tuples and enumerations are refused, because they would come back as something else.
+    """
     if isinstance(label, np.generic):
         label = label.item()
-    if isinstance(label, tuple):
+    if type(label) is tuple:
         return [label_to_json(part) for part in label]
-    if label is None or isinstance(label, str | int):
+    if label is None or type(label) in (str, int, bool):
         return label
-    if isinstance(label, float) and math.isfinite(label):
+    if type(label) is float and math.isfinite(label):
         return label
     raise InputError(
         f"The label {label!r} cannot be stored in a file. "
-        "Use numbers, strings, None or tuples of them."
+        "Use plain numbers, strings, None or tuples of them."
     )
 
 

@@ -1,13 +1,14 @@
 """Policies in the forms that users give, turned into one probability for each pair."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bellcert._arguments import PROBABILITY_TOLERANCE
-from bellcert._errors import InputError
+from bellcert._errors import AssumptionError, InputError
 from bellcert._space import Space, is_positional, preview
 from bellcert._types import Floats, Ints, Label
 
@@ -55,8 +56,8 @@ def distribution(entry: Any, state: Any) -> dict[Label, float]:
                 f"The policy gives {entry!r} at state {state!r}; "
                 "give one action or {action: probability}."
             ) from None
-    total = sum(entry.values())
-    if any(p < 0 for p in entry.values()) or not _is_one_or_zero(total):
+    valid = all(isinstance(p, Real | np.bool_) and p >= 0 for p in entry.values())
+    if not valid or not _is_one_or_zero(total := sum(entry.values())):
         raise InputError(
             f"The policy's probabilities at state {state!r} are {dict(entry)!r}; "
             "they must be at least 0 and sum to 1."
@@ -64,31 +65,41 @@ def distribution(entry: Any, state: Any) -> dict[Label, float]:
     return {action: p / total for action, p in entry.items() if p > 0}
 
 
+def pairs_taken(actions: Iterable[Label], pairs: Mapping[Label, int], state: Label) -> list[int]:
+    """The pair of each of the `actions` that a policy takes, given the `pairs` of `state`."""
+    try:
+        return [pairs[action] for action in actions]
+    except KeyError as missing:
+        raise InputError(
+            f"The policy takes action {missing.args[0]!r} in state {state!r}, "
+            f"whose actions are {preview(list(pairs))}."
+        ) from None
+
+
 def require_repeatable(policy: Policy, space: Space, weights: Floats, states: Ints) -> None:
-    """Refuse a function that, asked again at `states`, no longer agrees with its table."""
-    if not callable(policy) or not len(states):
+    """Refuse a function that, asked again at `states`, no longer agrees with its `weights`."""
+    if not callable(policy):
         return
     numbers, repeats = np.unique(states, return_counts=True)
     for number, calls in zip(numbers.tolist(), repeats.tolist(), strict=True):
         state = space.states[number]
-        table = {a: weights[0, z] for a, z in space.pairs_of(number).items() if weights[0, z]}
-        for _ in range(calls if table else 0):
-            if distribution(policy(state), state) != table:
-                raise InputError(
-                    f"The policy gave different answers at state {state!r}, so it draws its "
-                    "action at random. Return {action: probability} instead of drawing."
-                )
+        table = {a: weights[z] for a, z in space.pairs_of(number).items() if weights[z]}
+        if table and any(distribution(policy(state), state) != table for _ in range(calls)):
+            raise AssumptionError(
+                f"The policy gave different answers at state {state!r}, so it draws its "
+                "action at random. Return {action: probability} instead of drawing."
+            )
 
 
 def refuse_idle(space: Space, state: Label) -> NoReturn:
-    """Raise the error for a process that goes on in a state where it has no action."""
-    if len(space.offered(state)) and (
-        state not in space.index or space.pairs_of(space.index[state])
-    ):
-        raise InputError(
-            f"The policy has no action for state {state!r}, which is reached. Add one."
-        )
-    raise InputError(
+    """Raise the error for a process that goes on in a state where it has no action.
+
+    The bounds on a listed space took such a state to be worth 0, so they fall with it.
+    """
+    error = AssumptionError if space.closed else InputError
+    if space.pairs_of(space.locate(state)) if space.closed else space.offered(state):
+        raise error(f"The policy has no action for state {state!r}, which is reached. Add one.")
+    raise error(
         f"State {state!r} is reached but has no actions. Give it one, or enter it only with "
         "terminated=True."
     )
@@ -118,11 +129,12 @@ def by_label(policy: Policy, space: Space, horizon: int | None) -> Policy:
     }
 
 
-def probe_states(visits: Floats) -> Ints:
-    """States at which to ask a function again: a few thousand, in proportion to `visits`."""
-    calls = min(int(visits.sum()), _PROBE_CALLS)
-    marks = (np.arange(calls) + 0.5) * visits.sum() / max(calls, 1)
-    return np.searchsorted(np.cumsum(visits), marks)
+def probe_states(states: Ints, visits: Ints) -> Ints:
+    """Where to ask a function again: some of `states`, in proportion to their `visits`."""
+    total = int(visits.sum())
+    calls = min(total, _PROBE_CALLS)
+    marks = (np.arange(calls) + 0.5) * (total / max(calls, 1))
+    return states[np.searchsorted(np.cumsum(visits), marks)]
 
 
 class OpenPolicy(dict[Label, Label]):
@@ -176,8 +188,8 @@ def _tabulate_stage(policy: Policy, space: Space, known: int) -> Floats:
         numbers = range(known, space.n_states)
         entries = (_ABSENT if idle[s] else policy(space.states[s]) for s in numbers)
         weights = _from_entries(entries, space, known)
-        again = np.resize(np.array(numbers), max(2 * len(numbers), _PROBE_CALLS * bool(numbers)))
-        require_repeatable(policy, space, weights[np.newaxis], again)
+        calls = max(2 * len(numbers), min(_PROBE_CALLS, 200 * len(numbers)))
+        require_repeatable(policy, space, weights, np.resize(np.array(numbers), calls))
         return weights
     return _from_array(policy, space)
 
@@ -187,6 +199,11 @@ def _look_up(policy: Any, state: Label) -> Any:
         return policy[state]  # not `get`, which a defaultdict would not answer
     except KeyError:
         return _ABSENT
+    except TypeError:
+        raise InputError(
+            f"The observation {state!r:.100} cannot be looked up in a mapping. "
+            "Give the policy as a function."
+        ) from None
 
 
 def _from_entries(entries: Iterable[Any], space: Space, known: int) -> Floats:
@@ -195,20 +212,18 @@ def _from_entries(entries: Iterable[Any], space: Space, known: int) -> Floats:
         state, pairs = space.states[number], space.pairs_of(number)
         if entry is _ABSENT or not pairs or (entry is None and None not in pairs):
             continue
-        for action, probability in distribution(entry, state).items():
-            if action not in pairs:
-                raise InputError(
-                    f"The policy takes action {action!r} in state {state!r}, "
-                    f"whose actions are {preview(list(pairs))}."
-                )
-            weights[pairs[action]] = probability
+        shares = distribution(entry, state)
+        weights[pairs_taken(shares, pairs, state)] = list(shares.values())
     return weights
 
 
 def _from_array(policy: Any, space: Space) -> Floats:
-    if isinstance(policy, str) or not hasattr(policy, "__len__"):
+    if hasattr(policy, "__array__") and not hasattr(policy, "keys"):  # pandas rows have any order
+        policy = np.asarray(policy)
+    if isinstance(policy, str) or not (isinstance(policy, Sequence) or _is_table(policy)):
         raise InputError(
-            f"A policy is a sequence, an (S, A) array, a mapping or a function, not {policy!r}."
+            "A policy is a sequence, an (S, A) array, a mapping or a function, "
+            f"not {policy!r:.100}."
         )
     if not (space.closed and is_positional(space.states)):
         raise InputError(
@@ -229,6 +244,10 @@ def _from_array(policy: Any, space: Space) -> Floats:
         if taken.sum() == space.n_states:
             return np.asarray(taken, float)
     return _from_entries(policy.tolist() if isinstance(policy, np.ndarray) else policy, space, 0)
+
+
+def _is_table(policy: Any) -> bool:
+    return isinstance(policy, np.ndarray) and policy.ndim > 0
 
 
 def _from_probabilities(policy: Any, space: Space) -> Floats:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from bellcert._arguments import number, whole_number
 from bellcert._errors import InputError
@@ -28,14 +28,16 @@ Start: TypeAlias = Label | Mapping[Any, float]
 Path: TypeAlias = str | os.PathLike[str]
 
 
-class _Running(TypedDict):
+class _Running(NamedTuple):
+    """The keywords about how to draw, as the user gave them."""
+
     max_samples: float | None
     max_seconds: float | None
-    rng: Seed
-    progress: bool | None
     workers: int | None
     executor: Any
     checkpoint: Path | None
+    rng: Seed
+    progress: bool | None
 
 
 def evaluate(
@@ -95,14 +97,10 @@ def evaluate(
     checkpoint
         A file to save the run to, and to resume it from if it exists.
     """
-    question = Question(
-        "evaluate", gamma, delta, horizon, False, target, epsilon, relative, None, threshold
-    )
-    return _answer(
-        source, question, [policy], start, return_range,
-        max_samples=max_samples, max_seconds=max_seconds, rng=rng, progress=progress,
-        workers=workers, executor=executor, checkpoint=checkpoint,
-    )  # fmt: skip
+    request = (epsilon, relative, None, threshold)
+    question = Question("evaluate", gamma, delta, horizon, False, target, *request)
+    running = _Running(max_samples, max_seconds, workers, executor, checkpoint, rng, progress)
+    return _answer(source, question, [policy], start, return_range, running)
 
 
 def optimize(
@@ -139,23 +137,10 @@ def optimize(
 
     The other parameters are those of `evaluate`.
     """
-    question = Question(
-        "optimize",
-        gamma,
-        delta,
-        horizon,
-        minimize,
-        target,
-        epsilon,
-        relative,
-        policy_gap,
-        threshold,
-    )
-    return _answer(
-        source, question, [], start, return_range,
-        max_samples=max_samples, max_seconds=max_seconds, rng=rng, progress=progress,
-        workers=workers, executor=executor, checkpoint=checkpoint,
-    )  # fmt: skip
+    request = (epsilon, relative, policy_gap, threshold)
+    question = Question("optimize", gamma, delta, horizon, minimize, target, *request)
+    running = _Running(max_samples, max_seconds, workers, executor, checkpoint, rng, progress)
+    return _answer(source, question, [], start, return_range, running)
 
 
 def compare(
@@ -186,16 +171,13 @@ def compare(
     """
     if not isinstance(source, Recorded) and (epsilon, max_samples, max_seconds) == (None,) * 3:
         raise InputError(
-            "Equal policies never separate, so compare needs epsilon=, max_samples= or max_seconds=."
+            "Equal policies never separate, so compare needs epsilon=, max_samples= or "
+            "max_seconds=."
         )
-    question = Question(
-        "compare", gamma, delta, horizon, False, "value", epsilon, relative, None, threshold
-    )
-    return _answer(
-        source, question, [policy_a, policy_b], start, return_range,
-        max_samples=max_samples, max_seconds=max_seconds, rng=rng, progress=progress,
-        workers=workers, executor=executor, checkpoint=checkpoint,
-    )  # fmt: skip
+    request = (epsilon, relative, None, threshold)
+    question = Question("compare", gamma, delta, horizon, False, "value", *request)
+    running = _Running(max_samples, max_seconds, workers, executor, checkpoint, rng, progress)
+    return _answer(source, question, [policy_a, policy_b], start, return_range, running)
 
 
 def _answer(
@@ -204,39 +186,64 @@ def _answer(
     policies: Sequence[Policy],
     start: Start,
     return_range: Any,
-    **running: Unpack[_Running],
+    running: _Running,
 ) -> Result:
     began, question = time.monotonic(), checked(question)
-    given = None if start is None or start is ALL else start_distribution(start)
     if isinstance(source, Recorded):
+        _require_no_drawing(running)
         returns = returns_of(question, source.declared, return_range)
         from_resets = start is None and source.first_states is not None
-        return answer_from_record(source, Setting(question, returns, policies, given, from_resets))
+        setting = Setting(question, returns, policies, start_distribution(start), from_resets)
+        return answer_from_record(source, setting)
     source = source.simulator() if isinstance(source, Model) else source
     if not isinstance(source, Source):
         raise InputError(
             f"{source!r:.100} is not a source. Use Simulator, Model, from_gymnasium or read_log."
         )
+    setting = _setting(source, question, policies, start, return_range)
+    limits = _limits(question, running, began)
+    workers = Workers(running.workers, running.executor)
+    checkpoint = None if running.checkpoint is None else Checkpoint(running.checkpoint)
+    opening = Opening(
+        source,
+        setting,
+        running.rng,
+        checkpoint,
+        parallel=workers.parallel,
+        max_samples=limits.max_samples,
+    )
+    with progress_bar(running.progress) as show:
+        return Run(opening, limits, workers, show).finish()
+
+
+def _require_no_drawing(running: _Running) -> None:
+    for name in ("max_samples", "max_seconds", "workers", "executor", "checkpoint"):
+        if getattr(running, name) is not None:
+            raise InputError(
+                f"A log is read whole and nothing is drawn from it, so {name}= does not apply. "
+                "Leave it out."
+            )
+
+
+def _setting(
+    source: Source, question: Question, policies: Sequence[Policy], start: Start, return_range: Any
+) -> Setting:
     returns = returns_of(question, source.declared, return_range, source.return_range)
-    own = source.start if start is None else given
+    target = source.start if start is None else start_distribution(start)
     if isinstance(source, Episodic):
-        _require_playable(source, question, start, given)
+        _require_playable(source, question, start is not ALL and target == source.start)
         policies = [by_label(policy, source.space, question.horizon) for policy in policies]
-        setting = Setting(question, returns, policies, own, own is None, by_episodes=bool(policies))
-    elif not source.space.closed and (own is None or question.target == "q"):
+        return Setting(question, returns, policies, target, target is None, bool(policies))
+    if not source.space.closed and (target is None or question.target == "q"):
         raise InputError(
             "With states=None the states are discovered from the start, so only its value can be "
             "certified. Give start= a state or a distribution, and leave target= out."
         )
-    else:
-        setting = Setting(question, returns, policies, own)
-    return _run(source, setting, began, **running)
+    return Setting(question, returns, policies, target)
 
 
-def _require_playable(
-    source: Episodic, question: Question, start: Start, given: Mapping[Label, float] | None
-) -> None:
-    if (start is not None and (given is None or given != source.start)) or question.target == "q":
+def _require_playable(source: Episodic, question: Question, from_own_start: bool) -> None:
+    if not from_own_start or question.target == "q":
         raise InputError(
             "This environment can only be reset, so only the value of its own start can be "
             "certified. Leave start= and target= out, or use access='generative'."
@@ -248,25 +255,14 @@ def _require_playable(
         )
 
 
-def _run(source: Source, setting: Setting, began: float, **running: Unpack[_Running]) -> Result:
-    samples, seconds, path = running["max_samples"], running["max_seconds"], running["checkpoint"]
-    limits = Limits(
-        None if samples is None else whole_number(samples, "max_samples"),
-        None if seconds is None else number(seconds, "max_seconds", 0, strict=True),
-    )
-    if not has_request(setting.question) and samples is None and seconds is None:
+def _limits(question: Question, running: _Running, began: float) -> Limits:
+    samples, seconds = running.max_samples, running.max_seconds
+    if not has_request(question) and samples is None and seconds is None:
         raise InputError(
             "Say when to stop: give epsilon=, relative=, threshold=, max_samples= or max_seconds=."
         )
-    workers = Workers(running["workers"], running["executor"])
-    checkpoint = None if path is None else Checkpoint(path)
-    opening = Opening(
-        source,
-        setting,
-        running["rng"],
-        checkpoint,
-        repeatable=workers.parallel or checkpoint is not None,
-        allowance=limits.max_samples or 10**9,
+    return Limits(
+        None if samples is None else whole_number(samples, "max_samples"),
+        None if seconds is None else number(seconds, "max_seconds", 0, strict=True),
+        began,
     )
-    with progress_bar(running["progress"]) as show:
-        return Run(opening, limits, workers, checkpoint, show, began).finish()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -38,7 +38,7 @@ class Space:
         none = np.empty(0, np.int64)
         closed = states is not None
         if isinstance(actions, Mapping):
-            actions = actions.__getitem__
+            actions = partial(_actions_in, actions)
         if callable(actions) and not isinstance(actions, Iterable):
             empty = Space((), (), none, none, closed, actions)
         else:
@@ -64,6 +64,10 @@ class Space:
         pair_state = np.concatenate([self.pair_state, owners])
         pair_action = np.concatenate([self.pair_action, chosen])
         return Space(states, actions, pair_state, pair_action, self.closed, self.actions_at)
+
+    def including(self, start: Mapping[Label, float] | None) -> "Space":
+        """Where discovery begins: a space that is not closed gains the states of `start`."""
+        return self if self.closed else self.extended(list(start or ()))
 
     def offered(self, state: Label) -> Sequence[Label]:
         """The actions of any state, met or not."""
@@ -168,6 +172,13 @@ def preview(labels: Sequence[Label], most: int = 8) -> str:
     """The first few labels, for a message."""
     shown = ", ".join(repr(label) for label in labels[:most])
     return f"[{shown}]" if len(labels) <= most else f"[{shown}, … {len(labels):,} in all]"
+
+
+def _actions_in(table: Mapping[Any, Labels], state: Label) -> Labels:
+    try:
+        return table[state]
+    except KeyError:
+        raise InputError(f"actions has no entry for state {state!r}; add one, or [].") from None
 
 
 def _listed(labels: Any, name: str, *, allow_empty: bool = False) -> Sequence[Label]:

@@ -8,11 +8,13 @@ import numpy as np
 from bellcert._arguments import PROBABILITY_TOLERANCE, number
 from bellcert._errors import InputError
 from bellcert._space import Space
-from bellcert._types import Floats, Label
+from bellcert._types import ALL, Floats, Label
 
 
-def start_distribution(start: Any) -> dict[Label, float]:
+def start_distribution(start: Any) -> dict[Label, float] | None:
     """A label or a mapping from label to probability, as a mapping with no zeros."""
+    if start is None or start is ALL:
+        return None
     if not isinstance(start, Mapping):
         try:
             return {start: 1.0}

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bellcert._compiled import kernel
 from bellcert._errors import MAX_CELLS, require_within
@@ -42,7 +44,7 @@ class Tally:
     @staticmethod
     def of_rows(pair: Ints, successor: Ints, reward: Floats) -> "Tally":
         """The tally of single draws."""
-        key, count, moments = _tally_rows(_pack(pair, successor), np.require(reward, float, "CW"))
+        key, count, moments = _tally_rows(_pack(pair, successor), _plain(reward, float))
         order = key.argsort()
         return Tally(key[order], count[order], *moments.take(order, axis=1))
 
@@ -63,8 +65,8 @@ class Tally:
             mean if low is None else low,
             mean if high is None else high,
         )
-        columns = (np.require(column, float, "CW") for column in moments)
-        return _combined(_pack(pair, successor), np.require(count, np.int64, "CW"), *columns)
+        columns = (_plain(column, float) for column in moments)
+        return _combined(_pack(pair, successor), _plain(count, np.int64), *columns)
 
     @staticmethod
     def merge(tallies: Sequence["Tally"]) -> "Tally":
@@ -115,6 +117,11 @@ def pair_of(key: Ints) -> Ints:
 
 def successor_of(key: Ints) -> Ints:
     return (key & _OUTCOME_MASK) - 1
+
+
+def _plain(column: NDArray[Any], dtype: type) -> NDArray[Any]:
+    """Numba would compile a kernel anew for an array that is strided or read-only."""
+    return np.require(column, dtype, ("C", "W"))
 
 
 def _pack(pair: Ints, successor: Ints) -> Ints:

@@ -1,17 +1,19 @@
-"""Cuts a batch into ordered blocks, whose sizes and seeds depend on neither workers nor the clock."""
+"""Cuts a batch into ordered blocks, whose sizes and seeds depend on neither workers nor clock."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bellcert._jobs import Draws, Harvest, Job, Play
 from bellcert._policy import Policy
-from bellcert._problem import Returns
+from bellcert._problem import Problem, Returns
 from bellcert._run.episodes import Player
-from bellcert._sources.diagnose import require_rng_used, stream_position
+from bellcert._run.position import Position
+from bellcert._sources.probes import require_rng_used, stream_position
 from bellcert._sources.source import Generative, Novel, Source
 from bellcert._space import Space
 from bellcert._types import Floats, Ints
@@ -20,7 +22,7 @@ _VECTOR_BLOCK = 2**16
 
 
 class Block(NamedTuple):
-    """Part of job number `job`: `steps` steps from position `begin`, and never more than `limit`."""
+    """Part of job number `job`: `steps` steps from position `begin`, and at most `limit`."""
 
     number: int
     job: int
@@ -34,18 +36,28 @@ def cut_into_blocks(source: Source, jobs: Sequence[Job]) -> list[Block]:
     for index, job in enumerate(jobs):
         count = _block_count(source, job)
         marks = [job.steps * part // count for part in range(count + 1)]
-        for begin, end in zip(marks, marks[1:], strict=False):
+        for begin, end in pairwise(marks):
             limit = job.limit // count if isinstance(job, Play) else end - begin
             blocks.append(Block(len(blocks), index, begin, min(end - begin, limit), limit))
     return blocks
 
 
+def within(blocks: Sequence[Block], allowance: int) -> Sequence[Block]:
+    """The blocks that `allowance` pays for: all of them, unless a resumed run has less."""
+    if not blocks or sum(block.limit for block in blocks) <= allowance:
+        return blocks
+    totals = np.cumsum([block.steps for block in blocks])
+    count = int(totals.searchsorted(allowance, "right"))
+    spare = (allowance - int(totals[count - 1])) // max(count, 1)
+    return [block._replace(limit=min(block.limit, block.steps + spare)) for block in blocks[:count]]
+
+
 def _block_count(source: Source, job: Job) -> int:
     """A power of two, so that the blocks share out evenly among 2, 4, 8, … workers."""
-    if isinstance(source, Generative) and source.trusted and isinstance(job, Draws):
+    if source.trusted and isinstance(job, Draws):
         return 1
     size = min(3 * math.sqrt(job.steps), _VECTOR_BLOCK)
-    if isinstance(source, Generative) and source.vectorized:
+    if source.vectorized:
         size = _VECTOR_BLOCK if isinstance(job, Draws) else max(4 * _VECTOR_BLOCK, 64 * job.typical)
     most: float = job.steps
     if isinstance(job, Play):
@@ -69,8 +81,14 @@ class Drawer:
     _players: dict[int, Player] = field(default_factory=dict)
     _ends: dict[int, Ints] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.jobs = [replace(j, stakes=()) if isinstance(j, Draws) else j for j in self.jobs]
+    @staticmethod
+    def of(
+        source: Source, problem: Problem, policies: Sequence[Policy], position: Position
+    ) -> "Drawer":
+        # The bets are large, and play no part in drawing.
+        jobs = [replace(job, stakes=()) if isinstance(job, Draws) else job for job in position.jobs]
+        seed = (position.entropy, position.batch)
+        return Drawer(source, problem.space, problem.returns, policies, problem.start, *seed, jobs)
 
     def draw(self, block: Block) -> Harvest:
         job, rng = self.jobs[block.job], self._generator(block, 0)
@@ -78,12 +96,8 @@ class Drawer:
         if isinstance(job, Draws):
             harvest = self._draw_pairs(job, block, rng)
         else:
-            if block.job not in self._players:
-                policy = self.policies[job.analysis] if self.policies else None
-                player = Player(self.source, self.space, self.returns, job, policy, self.start)
-                self._players[block.job] = player
             dice = self._generator(block, 1)
-            harvest = self._players[block.job].play(block.steps, block.limit, rng, dice)
+            harvest = self._player(job, block).play(block.steps, block.limit, rng, dice)
         if isinstance(self.source, Generative) and stream_position(rng) == before:
             require_rng_used(self.source, harvest.tally)
         return harvest
@@ -91,6 +105,13 @@ class Drawer:
     def _generator(self, block: Block, use: int) -> np.random.Generator:
         key = (self.batch, block.number, use)
         return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=key))
+
+    def _player(self, job: Play, block: Block) -> Player:
+        if block.job not in self._players:
+            policy = self.policies[job.analysis] if self.policies else None
+            player = Player(self.source, self.space, self.returns, self.start, policy, job)
+            self._players[block.job] = player
+        return self._players[block.job]
 
     def _draw_pairs(self, job: Draws, block: Block, rng: np.random.Generator) -> Harvest:
         assert isinstance(self.source, Generative)

@@ -4,50 +4,23 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from bellcert._analysis import Budget, Knowledge
-from bellcert._certificates.episode import Wagers
-from bellcert._certificates.ledger import Ledger, Stakes
+from bellcert._analysis import Knowledge
+from bellcert._candidate import Candidate
 from bellcert._errors import InputError
-from bellcert._jobs import Draws, Harvest, Job, Play
 from bellcert._labels import label_to_json
-from bellcert._candidate import Candidate, Contest
 from bellcert._planning.freezing import Nursery
+from bellcert._run.position import Position
 from bellcert._tally import Tally
 from bellcert._types import Label
 
 FORMAT = 1
-
-
-@dataclass(eq=False)
-class Position:
-    """Where a run is in its sequence of batches.
-
-    Attributes
-    ----------
-    entropy, batch
-        With a block's number, these make its seed.
-    samples, unchecked
-        The steps of all absorbed batches, and those of them since the last check.
-    jobs, blocks_done, harvests
-        The batch under way: its plan, its finished prefix, and that prefix's draws for each job.
-    """
-
-    entropy: int
-    batch: int = 0
-    samples: int = 0
-    unchecked: int = 0
-    history: list[tuple[Any, ...]] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
-    blocks_done: int = 0
-    harvests: list[list[Harvest]] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -63,31 +36,32 @@ class Saved:
     nursery: Nursery
 
 
-_RECORDS: dict[str, Any] = {
-    record.__name__: record
-    for record in (
-        Budget,
-        Candidate,
-        Contest,
-        Nursery,
-        Draws,
-        Harvest,
-        Knowledge,
-        Ledger,
-        Play,
-        Position,
-        Saved,
-        Stakes,
-        Tally,
-        Wagers,
-    )
-}
+def _field_names(kind: Any) -> Sequence[str]:
+    """The fields of a dataclass or a named tuple; none for any other type."""
+    if is_dataclass(kind):
+        return [field.name for field in fields(kind)]
+    return getattr(kind, "_fields", ())
+
+
+def _records_in(hint: Any) -> Iterator[type]:
+    if _field_names(hint):
+        yield hint
+    for part in get_type_hints(hint).values() if _field_names(hint) else get_args(hint):
+        yield from _records_in(part)
+
+
+_RECORDS = {record.__name__: record for record in _records_in(Saved)}
+"""The only classes that loading a file can construct."""
 
 
 class Checkpoint:
+    """The file at `path`, which need not exist yet."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"checkpoint must be the path of a file, not {path!r}.")
         self.path = Path(path)
-        self._due = 0.0
+        self._due = time.monotonic() + 1
         if self.path.is_dir() or not os.access(self.path.absolute().parent, os.W_OK):
             raise InputError(
                 f"checkpoint={str(path)!r} must be a file in a folder that can be written."
@@ -116,28 +90,22 @@ class Checkpoint:
             return None
         try:
             with self.path.open("rb") as file, np.load(file) as members:
+                if members.zip.testzip() is not None:
+                    raise ValueError("a checksum is wrong")
                 arrays = dict(members)
             tree = json.loads(arrays["tree"].tobytes())
             saved = _decode(tree["run"], arrays) if tree["bellcert"] == FORMAT else None
-        except (
-            OSError,
-            ValueError,
-            TypeError,
-            EOFError,
-            KeyError,
-            BadZipFile,
-            RuntimeError,
-        ) as error:
-            raise self.refusal(f"is damaged or is not a checkpoint ({error!r:.100})") from None
+        except Exception as error:  # arbitrary bytes can make the readers raise almost anything
+            raise self._refusal(f"is damaged or is not a checkpoint ({error!r:.100})") from None
         if not isinstance(saved, Saved):
-            raise self.refusal(f"has format {tree['bellcert']}, so it needs a newer Bellcert")
+            raise self._refusal(f"has format {tree['bellcert']}, and this Bellcert reads {FORMAT}")
         return saved
 
     def require_same(self, stored: Mapping[str, str], present: Mapping[str, str]) -> None:
         if changed := [name for name in present if stored.get(name) != present[name]]:
-            raise self.refusal(f"is of another problem: it differs in {', '.join(changed)}")
+            raise self._refusal(f"is of another problem: it differs in {', '.join(changed)}")
 
-    def refusal(self, complaint: str) -> InputError:
+    def _refusal(self, complaint: str) -> InputError:
         return InputError(
             f"The checkpoint {self.path} {complaint}. It was left untouched; "
             "give another path to start afresh."
@@ -148,8 +116,10 @@ def digest(*parts: Any) -> str:
     """A fingerprint of arrays, and of anything else by its `repr`."""
     fingerprint = hashlib.sha256()
     for part in parts:
-        is_array = isinstance(part, np.ndarray)
-        fingerprint.update(part.astype("<f8").tobytes() if is_array else repr(part).encode())
+        if isinstance(part, np.ndarray):
+            fingerprint.update(part.astype("<f8" if part.dtype.kind == "f" else "<i8").tobytes())
+        else:
+            fingerprint.update(repr(part).encode())
     return fingerprint.hexdigest()
 
 
@@ -157,14 +127,15 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[name := f"array{len(arrays)}"] = value
         return {"array": name}
-    if is_dataclass(value) and type(value).__name__ in _RECORDS:
-        parts = {part.name: _encode(getattr(value, part.name), arrays) for part in fields(value)}
-        return {type(value).__name__: parts}
+    kind = type(value)
+    if _RECORDS.get(kind.__name__) is kind:
+        parts = {name: _encode(getattr(value, name), arrays) for name in _field_names(kind)}
+        return {kind.__name__: parts}
     if isinstance(value, dict):
         return {"dict": value}
-    if isinstance(value, list | tuple):
+    if kind in (list, tuple):
         items = [_encode(item, arrays) for item in value]
-        return items if isinstance(value, list) else {"tuple": items}
+        return items if kind is list else {"tuple": items}
     return float(value) if isinstance(value, float) else label_to_json(value)
 
 

@@ -4,263 +4,226 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from bellcert._conclusion import conclude, record_check
-from bellcert._errors import MAX_SAMPLES, AssumptionError
-from bellcert._jobs import Draws, Harvest, Job, combine, renumber
+from bellcert._errors import MAX_SAMPLES, AssumptionError, InputError
+from bellcert._jobs import combine
 from bellcert._planning.batch import plan, scout
 from bellcert._planning.goal import Goal, next_goal
-from bellcert._policy import probe_states, require_repeatable
+from bellcert._report.progress import Show
 from bellcert._result import Check, Result, StopReason
-from bellcert._run.blocks import Drawer, cut_into_blocks
-from bellcert._run.checkpoint import Checkpoint
+from bellcert._run.absorbing import absorb
+from bellcert._run.blocks import Drawer, cut_into_blocks, within
 from bellcert._run.opening import Opening
 from bellcert._run.stalling import endless, why_stuck, why_unbounded
 from bellcert._run.workers import Workers
-from bellcert._sources.source import Generative, Novel
-from bellcert._stopping import is_met
-from bellcert._tally import Tally
+from bellcert._stopping import has_request, is_met
 
 _SCOUTING_STEPS = 4096
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The budgets of a call that `began` at this time of the monotonic clock."""
+
     max_samples: int | None
     max_seconds: float | None
+    began: float
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
 
 
 class Run:
-    """Drives the study of `opening`. `show(samples, error, goal, samples left)` reports progress."""
+    """Drives the study of `opening` to a result."""
 
-    def __init__(
-        self,
-        opening: Opening,
-        limits: Limits,
-        workers: Workers,
-        checkpoint: Checkpoint | None,
-        show: Callable[[int, float, float | None, int | None], None],
-        began: float,
-    ) -> None:
-        self.opening, self.limits, self.workers = opening, limits, workers
-        self.source, self.study, self.position = opening.source, opening.study, opening.position
-        self.checkpoint, self.show, self.began = checkpoint, show, began
-        self.position.history = [Check(*entry) for entry in self.position.history]
-        self.notes: list[str] = []
-        self._earlier_seconds = self.position.history[-1][-1] if self.position.history else 0.0
-        self._planned_from_a_check = False
+    def __init__(self, opening: Opening, limits: Limits, workers: Workers, show: Show) -> None:
+        self.opening, self.limits, self.workers, self.show = opening, limits, workers, show
+        self.source, self.checkpoint = opening.source, opening.checkpoint
+        self.study, self.position, self.nursery = opening.fresh()
+        self._notes: list[str] = []
+        self._earlier_seconds = 0.0
+        self._intact = False  # whether the batch under way may be saved and absorbed
+        self._has_working = False  # whether the study has been checked since it was loaded
 
     def finish(self) -> Result:
+        """The result. If an error ends the run, the bounds so far ride on it as `result`."""
         try:
-            reason = self._advance()
-        except KeyboardInterrupt:
-            reason = "interrupted"
+            reason = self._run()
         except AssumptionError:
+            raise  # the bounds rest on what has just been refuted
+        except Exception as error:
+            if self.position.history or not isinstance(error, InputError):
+                vars(error)["result"] = self._result("interrupted")
+                error.add_note("The bounds certified so far are in this exception's `result`.")
             raise
-        except _DrawFailed as failure:
-            error = failure.error
-            error.result = self._conclude("interrupted")  # type: ignore[attr-defined]
-            error.add_note("The bounds certified so far are in this exception's `result`.")
-            raise error from error.__cause__
-        return self._conclude(reason)
+        return self._result(reason)
+
+    def _run(self) -> StopReason:
+        try:
+            return self._advance()
+        except KeyboardInterrupt:
+            return "interrupted"
+        except AssumptionError:
+            self._intact = False
+            raise
+        finally:
+            if self._intact:
+                self._wind_up()
 
     def _advance(self) -> StopReason:
-        with _interrupts_deferred():
+        self.position.samples = self.opening.probe()
+        with self._changing():
+            if (resumed := self.opening.resumed()) is not None:
+                self.study, self.position, self.nursery = resumed
+                self._earlier_seconds = max((c.seconds for c in self.position.history), default=0)
             reason = self._verdict() or self._prepare()
         while reason is None:
             if not self._draw():
                 return "budget"
-            with _interrupts_deferred():
-                self._absorb()
+            with self._changing():
+                absorb(self.source, self.opening.setting, self.study, self.position)
                 if not self._scouting():
                     self._check()
                     reason = self._verdict() or self._prepare()
         return reason
 
+    def _wind_up(self) -> None:
+        """Save first, so that a resumed run finishes the batch that this one only began."""
+        with _interrupts_held():
+            self._save()
+            if self.position.blocks_done:
+                absorb(self.source, self.opening.setting, self.study, self.position)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Ctrl-C waits for the change to finish, and an error marks it as half done."""
+        with _interrupts_held() as interrupts:
+            self._intact = False
+            yield
+            self._intact = True
+        if interrupts:
+            raise KeyboardInterrupt
+
     @property
     def _allowance(self) -> int:
         return min(self.limits.max_samples or MAX_SAMPLES, MAX_SAMPLES) - self.position.samples
-
-    @property
-    def _history(self) -> list[Check]:
-        return self.position.history  # type: ignore[return-value]
 
     def _goal(self) -> Goal:
         return next_goal(self.study, self.position.samples, self._allowance)
 
     def _verdict(self) -> StopReason | None:
-        if is_met(self.study.question, self.study.standing()):
+        study, history = self.study, self.position.history
+        if is_met(study.question, study.standing()):
             return "certified"
-        cause = why_unbounded(self.study)
-        if cause is None and self._planned_from_a_check:
-            free = isinstance(self.source, Generative) and self.source.trusted
-            cause = why_stuck(self.study, self._history, self.limits.max_samples, free=free)
+        cause = why_unbounded(study)
+        if cause is None and self._has_working:
+            cause = why_stuck(study, history, self.limits.max_samples, free=self.source.trusted)
         if cause is not None:
-            self.notes.append(cause)
+            self._notes.append(cause)
             return "stalled"
         return "budget" if self._allowance <= 0 else None
 
     def _prepare(self) -> StopReason | None:
         """Plan the next batch, unless one is under way."""
-        if self.position.jobs:
+        study, position = self.study, self.position
+        if position.jobs:
             return None
-        if self._history and not self._planned_from_a_check:
-            self.study.check()  # a finished run that goes on needs the working of its last check
-            self._planned_from_a_check = True
+        if position.history and not self._has_working:
+            study.check()  # a finished run that goes on is planned from the working of a check
+            self._has_working = True
         goal = self._goal()
-        self.opening.nursery.review(self.study, goal)
-        self._begin(scout(self.study, self.source, goal) or plan(self.study, self.source, goal))
-        if not self.position.jobs:
+        self.nursery.review(study, goal)
+        position.begin(scout(study, self.source, goal) or plan(study, self.source, goal))
+        if not position.jobs:
             return "budget"
-        if self._history:
-            self._save_if_due()
+        if len(position.history) == 1:
+            self._save()
         return None
 
     def _scouting(self) -> bool:
         """Go straight on to newly found states, as long as that costs little."""
         position = self.position
-        if self.study.space.closed or position.unchecked > max(
-            _SCOUTING_STEPS, position.samples / 4
-        ):
-            return False
-        self._begin(scout(self.study, self.source, self._goal()))
+        overdue = position.unchecked > max(_SCOUTING_STEPS, position.samples / 4)
+        if not (self.study.space.closed or overdue):
+            position.begin(scout(self.study, self.source, self._goal()))
         return bool(position.jobs)
-
-    def _begin(self, jobs: list[Job]) -> None:
-        self.position.jobs, self.position.blocks_done = jobs, 0
-        self.position.harvests = [[] for _ in jobs]
 
     def _draw(self) -> bool:
         """Draw the rest of the batch, in block order. False if a budget ends it early."""
-        position, problem, goal = self.position, self.study.main.problem, self._goal()
-        drawer = Drawer(
-            self.source, problem.space, problem.returns, self.opening.setting.policies,
-            problem.start, position.entropy, position.batch, position.jobs,
-        )  # fmt: skip
-        blocks = cut_into_blocks(self.source, position.jobs)[position.blocks_done :]
+        position, problem = self.position, self.study.main.problem
+        drawer = Drawer.of(self.source, problem, self.opening.setting.policies, position)
         drawn = sum(part.steps for parts in position.harvests for part in parts)
-        affordable = int(
-            np.searchsorted(np.cumsum([b.steps for b in blocks]), self._allowance - drawn, "right")
-        )
-        error, wanted = self.study.standing().error, position.samples * min(goal.distance, 1e6) ** 2
-        with closing(self.workers.harvests(drawer, blocks[:affordable])) as harvests:
-            for block in blocks[:affordable]:
-                if time.monotonic() - self.began >= (self.limits.max_seconds or math.inf):
+        remaining = cut_into_blocks(self.source, position.jobs)[position.blocks_done :]
+        blocks = within(remaining, self._allowance - drawn)
+        error, aim, total = self._forecast()
+        with closing(self.workers.harvests(drawer, blocks)) as harvests:
+            for block in blocks:
+                if self.limits.elapsed >= (self.limits.max_seconds or math.inf):
                     return False
-                try:
-                    harvest = next(harvests)
-                except AssumptionError:
-                    raise
-                except Exception as failure:
-                    raise _DrawFailed(failure) from None
-                position.harvests[block.job].append(harvest)
-                position.blocks_done = block.number + 1
+                harvest = next(harvests)
+                position.harvests[block.job].append(harvest)  # one step, which Ctrl-C cannot split
                 drawn += harvest.steps
                 samples = position.samples + drawn
-                self.show(
-                    samples,
-                    error,
-                    goal.aim,
-                    int(min(max(wanted - samples, 0), self._allowance - drawn)),
-                )
-                self._save_if_due(drawn > 0 and bool(self._history))
-        return affordable == len(blocks)
+                self.show(samples, error, aim, total and max(total - samples, 0))
+                if self.checkpoint is not None and self.checkpoint.is_due:
+                    with self._changing():
+                        self._save()
+        return len(blocks) == len(remaining)
 
-    def _absorb(self) -> None:
-        """Take in the finished prefix of the batch, and move on to the next batch's seeds."""
-        position, study, space = self.position, self.study, self.study.space
-        harvests = [combine(space, parts) for parts in position.harvests]
-        wider = space.extended(
-            list(dict.fromkeys(x for harvest in harvests for x in harvest.novel))
-        )
-        harvests = [renumber(harvest, space, wider) for harvest in harvests]
-        self._admit(wider, Tally.merge([harvest.tally for harvest in harvests]))
-        for job, harvest in zip(position.jobs, harvests, strict=True):
-            if harvest.steps:
-                study.absorb(job, harvest)
-            position.samples += harvest.steps
-            position.unchecked += harvest.steps
-        position.batch += 1
-        self._begin([])
-
-    def _admit(self, space, draws: Tally) -> None:
-        """Check `draws` against all that was declared, and extend the study to `space`."""
-        source, setting, study = self.source, self.opening.setting, self.study
-        unlisted = np.empty(0, np.int64)
-        if isinstance(source, Generative) and setting.support is not None and not space.closed:
-            unlisted, novel = np.setdiff1d(draws.pair, setting.support.pair), Novel()
-            listed = source.support(space, unlisted, novel)
-            setting.support = Tally.merge([setting.support, listed or Tally.empty()])
-            space = space.extended(list(novel))
-        source.declared.check(space, draws, setting.support)
-        if source.declared.deterministic_rewards:
-            source.declared.check(space, Tally.merge([study.signed(study.main.known.tally), draws]))
-        if space is not study.space or len(unlisted):
-            study.widen(space)
-        visits = np.bincount(space.pair_state[draws.pair], draws.count, space.n_states)
-        for policy, analysis in zip(setting.policies, study.analyses, strict=False):
-            if callable(policy) and analysis.problem.policy is not None:
-                require_repeatable(policy, space, analysis.problem.policy, probe_states(visits))
+    def _forecast(self) -> tuple[float, float | None, int | None]:
+        """For the progress bar: the error, the one aimed at, and the samples at the likely end."""
+        error, budget = self.study.standing().error, self.limits.max_samples
+        if not has_request(self.study.question):
+            return error, None, budget
+        aim = self._goal().aim
+        if not self.position.history or error == math.inf:
+            return error, aim, budget
+        total = self.position.samples * min(error / aim, MAX_SAMPLES) ** 2
+        return error, aim, math.ceil(min(total, budget or MAX_SAMPLES))
 
     def _check(self) -> None:
         self.study.check()
-        self.position.unchecked, self._planned_from_a_check = 0, True
-        self._history.append(self._entry())
+        self.position.unchecked, self._has_working = 0, True
+        self.position.history.append(self._entry())
 
     def _entry(self) -> Check:
-        seconds = self._earlier_seconds + time.monotonic() - self.began
+        seconds = self._earlier_seconds + self.limits.elapsed
         return record_check(self.study, self.position.samples, seconds)
-
-    def _save_if_due(self, wanted: bool = True) -> None:
-        if wanted and self.checkpoint is not None and self.checkpoint.is_due:
-            self._save()
 
     def _save(self) -> None:
         if self.checkpoint is not None:
             position = self.position
             position.harvests = [[combine(self.study.space, parts)] for parts in position.harvests]
-            self.checkpoint.save(self.opening.snapshot())
+            self.checkpoint.save(self.opening.snapshot(self.study, position, self.nursery))
 
-    def _conclude(self, reason: StopReason) -> Result:
-        """Save first, so that a resumed run finishes the batch that this one only began."""
-        with _interrupts_deferred(swallow=True):
-            self._save()
-            if self.position.blocks_done:
-                self._absorb()
+    def _result(self, reason: StopReason) -> Result:
+        study = self.study
+        with _interrupts_held():
             if self.position.unchecked:
                 self._check()
-        history = self._history or [self._entry()]
-        met = is_met(self.study.question, self.study.standing())
-        if reason == "budget" and not met and (cause := endless(self.study, 1000, False)):
-            self.notes.append(cause)
-        notes = [*self.notes, *self.source.notes_on(self.study.question)]
-        return conclude(self.study, history, "certified" if met else reason, notes, certified=met)
-
-
-class _DrawFailed(Exception):
-    """Carries an error from the user's simulator, or from the workers that ran it."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+            met = is_met(study.question, study.standing())
+            if reason == "budget" and not met and (cause := endless(study, 1000, False)):
+                self._notes.append(cause)
+            history = self.position.history or [self._entry()]
+            notes = [*self._notes, *self.source.notes_on(study.question)]
+            return conclude(study, history, "certified" if met else reason, notes, certified=met)
 
 
 @contextmanager
-def _interrupts_deferred(*, swallow: bool = False) -> Iterator[None]:
-    """Hold back Ctrl-C while the state changes, so that it is never left half updated."""
+def _interrupts_held() -> Iterator[list[int]]:
+    """Collect each Ctrl-C in a list, where it would otherwise raise."""
+    received: list[int] = []
     in_main_thread = threading.current_thread() is threading.main_thread()
     if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
+        yield received
         return
-    received: list[int] = []
     signal.signal(signal.SIGINT, lambda number, _: received.append(number))
     try:
-        yield
+        yield received
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    if received and not swallow:
-        raise KeyboardInterrupt

@@ -1,35 +1,45 @@
 """Begins a run: splits δ, probes the source, and picks up a checkpoint if there is one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellcert._analysis import Analysis, Knowledge
+from bellcert._arguments import entropy_of
 from bellcert._errors import InputError
 from bellcert._labels import label_to_json
+from bellcert._planning.freezing import Nursery
 from bellcert._planning.split import split_delta
-from bellcert._policy import entry_at, is_staged, refuse_idle
+from bellcert._policy import entry_at, is_staged
 from bellcert._problem import Problem
-from bellcert._run.checkpoint import Checkpoint, Position, Saved, digest
+from bellcert._run.checkpoint import Checkpoint, Saved, digest
+from bellcert._run.position import Position
 from bellcert._setting import Setting
-from bellcert._sources.diagnose import Probe, probe_episodes, probe_pairs
 from bellcert._sources.model import ModelSimulator
-from bellcert._sources.source import Episodic, Generative, Source
+from bellcert._sources.probes import Probe, probe_episodes, probe_pairs
+from bellcert._sources.source import Episodic, Generative, Novel, Source
 from bellcert._space import Space
 from bellcert._study import Study
 from bellcert._types import Seed
 
 _PROBE_DRAWS = 48
 _PROBE_STEPS = 16
+_FULL_PROBE_BUDGET = 1000
+_POLICY_CALLS = 64
+
+
+class Standpoint(NamedTuple):
+    """What the loop works on."""
+
+    study: Study
+    position: Position
+    nursery: Nursery
 
 
 class Opening:
-    """A study and its position, fresh or resumed.
-
-    `repeatable` says that blocks must give the same draws whenever and wherever they are run.
-    """
+    """How a run begins. `parallel` says that other workers will draw the blocks."""
 
     def __init__(
         self,
@@ -38,127 +48,132 @@ class Opening:
         rng: Seed,
         checkpoint: Checkpoint | None,
         *,
-        repeatable: bool,
-        allowance: int,
+        parallel: bool,
+        max_samples: int | None,
     ) -> None:
-        self.source, self.setting = source, setting
-        saved = None if checkpoint is None else checkpoint.load()
-        entropy = int.from_bytes(np.random.default_rng(rng).bytes(16))
-        if saved is not None and rng is None:
-            entropy = saved.position.entropy
-        self._origin = space = self._first_space()
-        if checkpoint is not None:
-            self._labels = [label_to_json(x) for x in (*space.states, *space.actions)]
-        if isinstance(source, Generative):
-            space = self._list_support(source, space)
-        problems = setting.problems(space)
-        self._support = setting.support
-        self._probe = self._run_probe(
-            problems, entropy, repeatable, allowance if checkpoint is None else 10**9
-        )
-        self.position = Position(entropy, samples=self._probe.steps)
-        budget, self.nursery = split_delta(setting.question, problems[0], source)
-        knowledge = [Knowledge.initial(problem, budget) for problem in problems]
-        if checkpoint is not None and saved is not None:
-            checkpoint.require_same(saved.identity, self._identity())
-            setting.support, self.position = saved.support, saved.position
-            problems = setting.problems(space.extended(saved.discovered[space.n_states :]))
-            checkpoint.require_same(saved.identity, _policy_identity(problems))
-            knowledge, self.nursery = saved.knowledge, saved.nursery
-        pools = isinstance(source, Generative)
-        analyses = [
-            Analysis(*parts, pools=pools) for parts in zip(problems, knowledge, strict=True)
-        ]
-        self.study = Study(setting.question, setting.problems, analyses)
-        if saved is not None:
-            self.study.adopt(saved.candidate)
+        self.source, self.setting, self.checkpoint = source, setting, checkpoint
+        # Then a block must give the same draws whenever and wherever it is run.
+        self._repeatable = parallel or checkpoint is not None
+        self._probe_share = min(1.0, (max_samples or _FULL_PROBE_BUDGET) / _FULL_PROBE_BUDGET)
+        self._problems = setting.problems(self._first_space())
+        self._entropy, self._saved = entropy_of(rng), None
+        self._identity: dict[str, str] = {}
+        if checkpoint is None:
+            return
+        if self._probe_share < 1:  # a smaller probe could not be compared on resuming
+            raise InputError(f"A checkpoint needs max_samples of at least {_FULL_PROBE_BUDGET}.")
+        self._saved = checkpoint.load()
+        if self._saved is not None and rng is None:
+            self._entropy = self._saved.position.entropy
+        self._identity = self._describe()
+        if self._saved is not None:
+            checkpoint.require_same(self._saved.identity, self._identity)
 
-    def snapshot(self) -> Saved:
-        study, space = self.study, self.study.space
-        analyses = study.asked
+    def fresh(self) -> Standpoint:
+        """The run before any draw."""
+        budget, nursery = split_delta(self.setting.question, self._problems[0], self.source)
+        knowledge = [Knowledge.initial(problem, budget) for problem in self._problems]
+        return Standpoint(self._study(self._problems, knowledge), Position(self._entropy), nursery)
+
+    def probe(self) -> int:
+        """Look for faults in the source, and return the steps that this took."""
+        source, problem = self.source, self._problems[0]
+        probe = Probe(0, [])
+        if isinstance(source, Episodic):
+            steps = int(self._probe_share * _PROBE_STEPS)
+            probe = probe_episodes(source, self._entropy, steps, self._act, strict=self._repeatable)
+        elif isinstance(source, Generative) and not source.trusted:
+            pairs, draws = np.flatnonzero(problem.covered), int(self._probe_share * _PROBE_DRAWS)
+            probe = probe_pairs(source, problem.space, pairs, self._entropy, draws)
+        self._identity["what the simulator draws"] = digest(probe.seen)
+        return probe.steps
+
+    def resumed(self) -> Standpoint | None:
+        """The run in the checkpoint, if there is one. Call `probe` first."""
+        saved, space = self._saved, self._problems[0].space
+        if self.checkpoint is None or saved is None:
+            return None
+        self.checkpoint.require_same(saved.identity, self._identity)
+        self.setting.support = saved.support
+        problems = self.setting.problems(space.extended(saved.discovered[space.n_states :]))
+        self.checkpoint.require_same(saved.identity, _describe_tables(problems))
+        study = self._study(problems, saved.knowledge)
+        study.adopt(saved.candidate)
+        return Standpoint(study, saved.position, saved.nursery)
+
+    def snapshot(self, study: Study, position: Position, nursery: Nursery) -> Saved:
         return Saved(
-            self._identity() | _policy_identity([analysis.problem for analysis in analyses]),
-            self.position,
-            [] if space.closed else list(space.states),
+            self._identity | _describe_tables([analysis.problem for analysis in study.asked]),
+            position,
+            [] if study.space.closed else list(study.space.states),
             self.setting.support,
-            [analysis.known for analysis in analyses],
+            [analysis.known for analysis in study.asked],
             study.candidate,
-            self.nursery,
+            nursery,
         )
 
     def _first_space(self) -> Space:
-        space, start = self.source.space, self.setting.start
+        """The states known before any draw, with their declared outcomes put in the setting."""
+        source, space = self.source, self.source.space
         if self.setting.by_episodes:
             return Space.of(None, space.actions)
-        return space if space.closed else space.extended(list(start or ()))
-
-    def _list_support(self, source: Generative, space: Space) -> Space:
-        novel: dict[Any, int] = {}
-        self.setting.support = source.support(space, np.arange(space.n_pairs), novel)
+        space = space.including(self.setting.start)
+        novel: Novel = {}
+        if isinstance(source, Generative):
+            self.setting.support = source.support(space, np.arange(space.n_pairs), novel)
         return space.extended(list(novel))
 
-    def _run_probe(
-        self, problems: list[Problem], entropy: int, repeatable: bool, allowance: int
-    ) -> Probe:
-        source = self.source
-        if isinstance(source, Episodic):
-            steps = min(_PROBE_STEPS, allowance // 20)
-            return probe_episodes(
-                source, entropy, steps, lambda t, x: self._act(t, x, repeatable), strict=repeatable
-            )
-        assert isinstance(source, Generative)
-        draws = min(_PROBE_DRAWS, allowance // 20)
-        if source.trusted or draws == 0:
-            return Probe(0, [])
-        pairs = np.flatnonzero(problems[0].covered)
-        return probe_pairs(source, problems[0].space, pairs, entropy, draws)
+    def _study(self, problems: Sequence[Problem], knowledge: Sequence[Knowledge]) -> Study:
+        pools = isinstance(self.source, Generative)
+        analyses = [Analysis(*own, pools=pools) for own in zip(problems, knowledge, strict=True)]
+        return Study(self.setting.question, self.setting.problems, analyses)
 
-    def _act(self, time: int, observation: Any, repeatable: bool) -> Any:
+    def _act(self, time: int, observation: Any) -> Any:
         """An action for the probe of an environment: the likeliest one of each policy in turn."""
-        policies, horizon = self.setting.policies, self.setting.returns.horizon
+        policies, actions = self.setting.policies, self.source.space.actions
         if not policies:
-            return self.source.space.actions[time % len(self.source.space.actions)]
-        policy = policies[time % len(policies)]
+            return actions[time % len(actions)]
+        policy, horizon = policies[time % len(policies)], self.setting.returns.horizon
         if not callable(policy):
-            entry = entry_at(policy, observation, time % (horizon or 1), is_staged(policy, horizon))
-            return (
-                max(entry, key=entry.__getitem__)
-                if entry
-                else refuse_idle(self._origin, observation)
+            shares = entry_at(
+                policy, observation, time % (horizon or 1), is_staged(policy, horizon)
             )
+            return max(shares, key=shares.__getitem__, default=actions[0])
         entry = policy(observation)
-        if repeatable and any(repr(policy(observation)) != repr(entry) for _ in range(64)):
+        answers = (repr(policy(observation)) for _ in range(_POLICY_CALLS))
+        if self._repeatable and any(answer != repr(entry) for answer in answers):
             raise InputError(
                 "The policy draws its action at random, and workers or a resumed run would repeat "
                 "those draws. Return {action: probability} instead of drawing."
             )
         return max(entry, key=entry.__getitem__) if isinstance(entry, Mapping) else entry
 
-    def _identity(self) -> dict[str, str]:
-        source, setting, question = self.source, self.setting, self.setting.question
-        draws: tuple[Any, ...] = (self._probe.seen,)
-        if isinstance(source, ModelSimulator):
-            table = source.table
-            draws = (table.pair, table.successor, table.probability, table.reward)
+    def _describe(self) -> dict[str, str]:
+        """A digest of each thing that must not change on resuming, and is known before a draw."""
+        source, setting, space = self.source, self.setting, self._problems[0].space
+        support, start = setting.support, setting.start or {}
+        labels = [label_to_json(label) for label in (*space.states, *space.actions)]
+        declared = [astuple(source.declared), setting.returns.return_range]
+        outcomes = [] if support is None else [support.key, support.low, support.high]
         asked = ("task", "gamma", "horizon", "delta", "minimize", "target")
-        listed = (
-            []
-            if self._support is None
-            else [self._support.key, self._support.low, self._support.high]
-        )
-        policies = [
-            policy for policy in setting.policies if setting.by_episodes and not callable(policy)
-        ]
-        return {name: digest(getattr(question, name)) for name in asked} | {
-            "rng": digest(self.position.entropy),
-            "the states or actions": digest(self._labels, self._origin.pair_action),
-            "start": digest([(label_to_json(s), p) for s, p in (setting.start or {}).items()]),
-            "the declarations": digest(
-                astuple(source.declared), setting.returns.return_range, *listed
-            ),
-            "what the simulator draws": digest(*draws, *policies),
+        identity = {name: digest(getattr(setting.question, name)) for name in asked} | {
+            "rng": digest(self._entropy),
+            "the states or actions": digest(labels, space.pair_state, space.pair_action),
+            "start": digest([(label_to_json(state), p) for state, p in start.items()]),
+            "the declarations": digest(*declared, *outcomes),
         }
+        if isinstance(source, ModelSimulator):
+            model = source.table
+            identity["the model"] = digest(
+                model.pair, model.successor, model.probability, model.reward
+            )
+        if setting.by_episodes:  # functions show only in the probe
+            mappings = [policy for policy in setting.policies if not callable(policy)]
+            identity["the policy's entries"] = digest(
+                [dict(each) if isinstance(each, Mapping) else each for each in mappings]
+            )
+        return identity
 
 
-def _policy_identity(problems: list[Problem]) -> dict[str, str]:
+def _describe_tables(problems: Sequence[Problem]) -> dict[str, str]:
     return {"the policy": digest(*(problem.policy for problem in problems))}

@@ -1,9 +1,10 @@
 """Runs blocks here or on an executor, and hands back their harvests in block order."""
 
 import pickle
+import signal
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
@@ -14,6 +15,7 @@ from bellcert._run.blocks import Block, Drawer
 
 _TASK_SECONDS = 0.2
 _RETRIES = 3
+_IDLE_SECONDS = 60
 
 
 class Workers:
@@ -23,11 +25,12 @@ class Workers:
         self._count = 1 if workers is None else whole_number(workers, "workers")
         if executor is not None and self._count > 1:
             raise InputError("Give workers or executor, not both.")
-        if hasattr(executor, "get_executor"):  # a Dask client
+        if hasattr(executor, "get_executor"):  # a Dask client, which would merge identical calls
             executor = executor.get_executor(pure=False)
-        if executor is not None and not hasattr(executor, "submit"):
+        if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
             raise InputError(
-                f"executor must be a concurrent.futures.Executor or a Dask Client, not {executor!r}."
+                "executor must be a concurrent.futures.Executor or a Dask Client, "
+                f"not {executor!r}."
             )
         self._given: Executor | None = executor
         self._seconds_per_step = float("inf")
@@ -37,18 +40,18 @@ class Workers:
         return self._given is not None or self._count > 1
 
     def harvests(self, drawer: Drawer, blocks: Sequence[Block]) -> Generator[Harvest, None, None]:
-        if not self.parallel or len(blocks) == 0 or getattr(drawer.source, "trusted", False):
-            yield from map(drawer.draw, blocks)
+        if not self.parallel or drawer.source.trusted:
+            yield from (drawer.draw(block) for block in blocks)
             return
         payload, tasks, losses = _pickled(drawer), deque(self._tasks(blocks)), 0
         while tasks:
+            executor = self._given or _local_pool(self._count)
             futures: deque[Future[tuple[list[Harvest], float]]] = deque()
             try:
-                submit = self._submitter()
-                futures.extend(submit(_run_task, payload, task) for task in tasks)
+                futures.extend(executor.submit(_run_task, payload, task) for task in tasks)
                 while futures:
                     harvests, seconds = futures[0].result()
-                    self._seconds_per_step = seconds / max(1, sum(h.steps for h in harvests))
+                    self._seconds_per_step = seconds / sum(each.steps for each in harvests)
                     futures.popleft()
                     tasks.popleft()
                     losses = 0
@@ -58,33 +61,33 @@ class Workers:
                 if losses > _RETRIES:
                     raise
             finally:
-                self._abandon(futures)
+                self._abandon(executor, futures)
 
     def _tasks(self, blocks: Sequence[Block]) -> list[Sequence[Block]]:
         """Timing only groups blocks, so it cannot change a draw."""
-        size, steps = 1, max(block.steps for block in blocks)
-        ways = max(self._count, 2)
-        while (
-            2 * size * ways <= len(blocks)
-            and 2 * size * steps * self._seconds_per_step < _TASK_SECONDS
-        ):
+        seconds = max(block.steps for block in blocks) * self._seconds_per_step
+        size, most = 1, len(blocks) / max(self._count, 2)
+        while 2 * size <= most and 2 * size * seconds < _TASK_SECONDS:
             size *= 2
         return [blocks[begin : begin + size] for begin in range(0, len(blocks), size)]
 
-    def _submitter(self) -> Callable[..., Future[Any]]:
-        return (self._given or self._pool()).submit
+    def _abandon(self, executor: Any, futures: Sequence[Future[Any]]) -> None:
+        if self._given is not None:
+            for future in futures:
+                future.cancel()
+        elif futures:
+            executor.shutdown(wait=True, kill_workers=True)
 
-    def _pool(self) -> Any:
-        from loky import get_reusable_executor
 
-        return get_reusable_executor(self._count, timeout=60, initializer=_ignore_interrupts)
+def _local_pool(count: int) -> Any:
+    from loky import get_reusable_executor
 
-    def _abandon(self, futures: Sequence[Future[Any]]) -> None:
-        if futures and self._given is None:
-            self._pool().shutdown(wait=True, kill_workers=True)
-            return
-        for future in futures:
-            future.cancel()
+    return get_reusable_executor(count, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts)
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the whole process group, but only the main process should act on it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _pickled(drawer: Drawer) -> bytes:
@@ -103,10 +106,3 @@ def _run_task(payload: bytes, blocks: Sequence[Block]) -> tuple[list[Harvest], f
     drawer: Drawer = pickle.loads(payload)  # a copy of its own, so threads share no environment
     began = time.perf_counter()
     return [drawer.draw(block) for block in blocks], time.perf_counter() - began
-
-
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches the whole process group, but only the main process should act on it."""
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -1,5 +1,6 @@
 """What the user declares about a source, and the check of every draw against it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -32,6 +33,16 @@ class Declared:
         limits = number_range(reward_range, "reward_range")
         return Declared(limits, bool(terminates), bool(deterministic_rewards))
 
+    def check_reward(self, reward: float, where: str) -> None:
+        """As `check`, for one reward that is not in a tally."""
+        low, high = self.reward_range
+        if not low <= reward <= high:
+            remedy = "Widen the range" if math.isfinite(reward) else "Make every reward finite"
+            raise AssumptionError(
+                f"A draw at {where} gave reward {reward!r}, outside "
+                f"reward_range=({low!r}, {high!r}). {remedy}."
+            )
+
     def check(self, space: Space, tally: Tally, support: Tally | None = None) -> None:
         """Raise an error that names the first cell of `tally` which breaks a declaration."""
         low, high = self.reward_range
@@ -40,7 +51,7 @@ class Declared:
             if broken.any():
                 _refuse_cell(space, tally, int(broken.argmax()), complaint)
 
-        refuse(np.isnan(tally.mean), "which is not a number. Make every reward finite")
+        refuse(~np.isfinite(tally.mean), "which has no mean. Make every reward finite")
         refuse(
             (tally.low < low) | (tally.high > high),
             f"outside reward_range=({low!r}, {high!r}). Widen the range",
@@ -66,8 +77,8 @@ class Declared:
 def _refuse_cell(space: Space, tally: Tally, cell: int, complaint: str) -> NoReturn:
     low, high = float(tally.low[cell]), float(tally.high[cell])
     paid = f"reward {low!r}" if low == high else f"rewards from {low!r} to {high!r}"
-    if np.isnan(tally.mean[cell]):
-        paid = "reward NaN or infinity"
+    if not np.isfinite(tally.mean[cell]):
+        paid = "a reward of NaN or infinity"
     outcome = space.describe_outcome(tally.successor[cell])
     raise AssumptionError(
         f"A draw at {space.describe(tally.pair[cell])} gave {outcome} and {paid}, {complaint}."

@@ -1,4 +1,4 @@
-"""Gymnasium environments as sources. Every draw is a real `env.step` through the user's wrappers."""
+"""Gymnasium environments as sources. Every draw is a real `env.step`, wrappers included."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from bellcert._sources.outcomes import sample_by_steps
 from bellcert._sources.source import Episodic, Generative, Novel, Source, Stepper
 from bellcert._sources.toy_text import Env
 from bellcert._space import Space
-from bellcert._types import Floats, Ints, Label
+from bellcert._types import Floats, Ints
 
 
 def from_gymnasium(
@@ -85,25 +85,25 @@ class SettableEnvironment(Generative):
         if (hidden := toy_text.hidden_state(env)) is not None:
             raise InputError(f"The observations do not show {hidden}; use access='episodes'.")
         if set_state is None:
-            observation, _ = env.reset(seed=0)
-            if getattr(env.unwrapped, "s", None) != observation:
-                raise AssumptionError(
-                    "Setting env.unwrapped.s would not set this environment's state. "
-                    "Pass set_state=, or use access='episodes'."
-                )
-        self.env, self.space = env, Space.of(states, actions)
-        self._set_state = set_state or _assign_state
+            _require_shown(env.unwrapped, env.reset(seed=0)[0])
+        self.env, self.space, self._set_state = env, Space.of(states, actions), set_state
 
     @contextmanager
     def stepping(self, rng: np.random.Generator, horizon: int | None = None) -> Iterator[Stepper]:
-        env, set_state = self.env, self._set_state
+        env, core, set_state = self.env, self.env.unwrapped, self._set_state
 
-        def step(state: Any, action: Any, _: np.random.Generator) -> tuple[Any, Any, Any]:
-            set_state(env, state)
-            return env.step(action)[:3]
+        def step(state: Any, action: Any, rng: np.random.Generator) -> tuple[Any, Any, Any]:
+            if set_state is None:
+                core.s = state
+            else:
+                set_state(env, state)
+            core.np_random = rng  # after set_state, which may have reset or seeded it
+            observation, reward, terminated, _, _ = env.step(action)
+            if set_state is None:
+                _require_shown(core, observation)
+            return observation, reward, terminated
 
         env.reset(seed=0)
-        env.unwrapped.np_random = rng
         with _without_time_limit(env, None):
             yield step
 
@@ -177,8 +177,12 @@ def _time_limits(env: Env) -> list[Any]:
     return [layer for layer in toy_text.layers(env) if type(layer) is wrappers.TimeLimit]
 
 
-def _assign_state(env: Any, state: Any) -> None:
-    env.unwrapped.s = state
+def _require_shown(core: Env, observation: Any) -> None:
+    if getattr(core, "s", None) != observation:
+        raise AssumptionError(
+            f"The observation {observation!r} is not env.unwrapped.s, so assigning that would not "
+            "set the state. Pass set_state=, or use access='episodes'."
+        )
 
 
 def _listed(space: spaces.Space[Any]) -> range | None:
@@ -193,12 +197,11 @@ def _is_countable(space: spaces.Space[Any]) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
-def as_label(observation: Any) -> Label:
-    if isinstance(observation, np.ndarray):
+def as_label(observation: Any) -> Any:
+    """A discrete observation or action in plain Python, with tuples for arrays."""
+    if isinstance(observation, np.ndarray | np.generic):
         observation = observation.tolist()
-    if isinstance(observation, tuple | list):
-        return tuple(map(as_label, observation))
-    return observation.item() if isinstance(observation, np.generic) else observation
+    return tuple(map(as_label, observation)) if type(observation) in (tuple, list) else observation
 
 
 def _unchanged(observation: Any) -> Any:

@@ -51,7 +51,7 @@ class Model:
     def __init__(self, table: Table, start: Any = None) -> None:
         self.table = table
         self.states, self.actions = table.space.states, table.space.actions
-        self.start = None if start is None else start_distribution(start)
+        self.start = start_distribution(start)
         self._start_vector = None if self.start is None else start_vector(table.space, self.start)
 
     def __repr__(self) -> str:
@@ -170,7 +170,7 @@ class ModelSimulator(Generative):
     def step(
         self, state: Label, action: Label, rng: np.random.Generator
     ) -> tuple[Label, float, bool]:
-        """One draw in labels, as a `Simulator` would make it. A terminating one stays in `state`."""
+        """One draw in labels, as a `Simulator` makes it. A terminating one stays in `state`."""
         pair = self.space.pairs_of(self.space.locate(state))[action]
         (successor,), (reward,) = self.sample(self.space, np.array([pair]), rng, {})
         return (
@@ -203,8 +203,7 @@ class ModelSimulator(Generative):
     def support(self, space: Space, pairs: Ints, novel: Novel) -> Tally | None:
         if not self._known_support:
             return None
-        listed = np.isin(self.table.pair, pairs)
-        table = self.table
+        table, listed = self.table, np.isin(self.table.pair, pairs)
         return Tally.of_rows(table.pair[listed], table.successor[listed], table.reward[listed])
 
 

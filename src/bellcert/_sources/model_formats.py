@@ -14,7 +14,7 @@ from bellcert._errors import MAX_STATES, InputError, require_within
 from bellcert._labels import label_from_json, label_to_json
 from bellcert._space import Space, is_positional
 from bellcert._table import Table
-from bellcert._types import END, Floats, Ints, Label
+from bellcert._types import END, Bools, Floats, Ints, Label
 
 _COLUMNS = ("state", "action", "next_state", "probability", "reward", "terminated")
 _FORMAT = 1
@@ -24,12 +24,13 @@ def table_of_outcomes(
     state: Any, action: Any, next_state: Any, probability: Any, reward: Any, terminated: Any
 ) -> Table:
     """From columns of labels."""
-    size = len(state)
-    ended = np.zeros(size, bool) if terminated is None else np.asarray(terminated, bool)
+    size = len(state) if hasattr(state, "__len__") else 1
+    ended = np.zeros(size, bool) if terminated is None else terminated
     given = zip(_COLUMNS, (state, action, next_state, probability, reward, ended), strict=True)
     for name, column in given:
-        if column is not None and (not hasattr(column, "__len__") or len(column) != size):
-            raise InputError(f"{name} must have one entry for each of the {size} outcomes.")
+        is_column = hasattr(column, "__len__") and len(column) == size
+        if not is_column and (name != "action" or column is not None):
+            raise InputError(f"{name} must be a list with an entry for each of {size} outcomes.")
     states, (origin, successor) = _number(state, next_state)
     actions: Sequence[Label] = [None]
     taken: Ints = np.zeros(size, np.int64)
@@ -50,22 +51,7 @@ def table_of_arrays(P: Any, R: Any, layout: str) -> Table:
     n_actions = matrix.shape[0] // n_states
     entries = matrix.tocoo()
     state, action = np.divmod(entries.row.astype(np.int64), n_actions)
-    if sparse.issparse(R) or sparse.issparse(R[0]) or np.ndim(R) == 3:
-        per_outcome = _pair_rows(R, layout, "R")
-        if per_outcome.shape != matrix.shape:
-            raise InputError("R must have shape (S, A), (S,) or that of P.")
-        reward = np.asarray(per_outcome[entries.row, entries.col])
-        offered = np.ones(matrix.shape[0], bool)
-    else:
-        per_pair = np.asarray(R, float)
-        if per_pair.shape == (n_states,):
-            per_pair = np.repeat(per_pair, n_actions)
-        if per_pair.shape not in ((n_states, n_actions), (n_states * n_actions,)):
-            raise InputError(
-                f"R has shape {per_pair.shape}; with this P it must be ({n_states}, {n_actions}), "
-                f"({n_states},) or the shape of P."
-            )
-        reward, offered = per_pair.ravel()[entries.row], per_pair.ravel() != -np.inf
+    reward, offered = _rewards(R, layout, entries)
     empty = offered & (np.diff(matrix.indptr) == 0)
     if empty.any():
         origin, taken = divmod(int(empty.argmax()), n_actions)
@@ -76,6 +62,23 @@ def table_of_arrays(P: Any, R: Any, layout: str) -> Table:
     kept = offered[entries.row]
     columns = (state, action, entries.col, entries.data, reward, np.zeros(len(state), bool))
     return _table(range(n_states), range(n_actions), *(column[kept] for column in columns))
+
+
+def _rewards(R: Any, layout: str, entries: Any) -> tuple[Floats, Bools]:
+    """The reward of each of the `entries` of P, and which pairs are available."""
+    n_pairs, n_states = entries.shape
+    grid = (n_states, n_pairs // n_states)
+    dense = None if _is_sparse(R) else _numbers(R, "R")
+    if dense is not None and dense.shape in (grid, grid[:1], (n_pairs,)):
+        if dense.shape == (n_pairs,) and layout == "ass":  # in the order of the rows of P
+            dense = dense.reshape(-1, n_states).T
+        per_pair = np.broadcast_to(dense.reshape(n_states, -1), grid).ravel()
+        return per_pair[entries.row], per_pair != -np.inf
+    if dense is None or (dense.size == n_pairs * n_states and dense.ndim > 1):
+        per_outcome = _pair_rows(R, layout, "R")
+        if per_outcome.shape == entries.shape:
+            return np.asarray(per_outcome[entries.row, entries.col]), np.ones(n_pairs, bool)
+    raise InputError(f"With this P, R must have shape {grid}, {grid[:1]} or the shape of P.")
 
 
 def table_of_environment(env: Any, make_kwargs: dict[str, Any]) -> tuple[Table, Any]:
@@ -104,6 +107,8 @@ def read_table(path: str | os.PathLike[str]) -> tuple[Table, Any]:
             stored = dict(file)
         columns = [stored[name] for name in _COLUMNS]
         sizes = int(stored["n_states"]), int(stored["n_actions"])
+        if len({column.shape for column in columns}) > 1:
+            raise ValueError("the columns differ in length")
     except (OSError, ValueError, TypeError, EOFError, BadZipFile, KeyError) as error:
         raise InputError(
             f"{os.fspath(path)} cannot be read as a model ({error!r}). It must be an .npz file "
@@ -144,7 +149,10 @@ def _number(*columns: Any) -> tuple[Sequence[Label], list[Ints]]:
         encoded = np.split(numbers, len(columns))
     else:
         plain = [column.tolist() if hasattr(column, "tolist") else column for column in columns]
-        labels = list(dict.fromkeys(label for column in plain for label in column))
+        try:
+            labels = list(dict.fromkeys(label for column in plain for label in column))
+        except TypeError:
+            raise InputError("Labels must be hashable: use tuples for lists and arrays.") from None
         if all(isinstance(label, int | np.integer) for label in labels):
             labels = sorted(int(x) if isinstance(x, np.integer) else x for x in labels)
         index = {label: number for number, label in enumerate(labels)}
@@ -152,17 +160,30 @@ def _number(*columns: Any) -> tuple[Sequence[Label], list[Ints]]:
     return (range(len(labels)) if is_positional(labels) else labels), encoded
 
 
-def _pair_rows(array: Any, layout: str, name: str) -> sparse.csr_array:
-    """Shape (S·A, S), with the pairs of one state consecutive."""
-    if sparse.issparse(array):
-        rows = sparse.csr_array(array, dtype=float)
-    elif sparse.issparse(array[0]):
-        rows = sparse.csr_array(sparse.vstack(list(array)), dtype=float)
-    else:
-        dense = np.asarray(array, float)
-        if dense.ndim == 3 and dense.shape[layout == "ass"] != dense.shape[2]:
-            raise InputError(f"{name} has shape {dense.shape}, which is not the layout {layout!r}.")
-        rows = sparse.csr_array(dense.reshape(-1, dense.shape[-1]))
+def _is_sparse(array: Any) -> bool:
+    """Whether `array` is a sparse matrix or a list of them."""
+    listed = isinstance(array, list | tuple) or getattr(array, "dtype", None) == np.object_
+    return any(map(sparse.issparse, array if listed else [array]))
+
+
+def _numbers(array: Any, name: str) -> Floats:
+    try:
+        return np.asarray(array, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be an array of numbers, not {array!r:.100}.") from None
+
+
+def _pair_rows(array: Any, layout: str, name: str) -> Any:
+    """A CSR array of shape (S·A, S), with the pairs of one state consecutive."""
+    if not _is_sparse(array):
+        array = _numbers(array, name)
+        square = array.ndim == 3 and array.shape[layout == "ass"] == array.shape[2]
+        if not array.size or not (square or array.ndim == 2):
+            raise InputError(f"{name} has shape {array.shape}, which is not the layout {layout!r}.")
+        array = array.reshape(-1, array.shape[-1])
+    elif isinstance(array, list | tuple | np.ndarray):
+        array = sparse.vstack(list(array))
+    rows = sparse.csr_array(array, dtype=float)
     if rows.shape[0] % rows.shape[1]:
         raise InputError(f"{name} has {rows.shape[0]} rows, not one for each state and action.")
     if layout == "ass":
@@ -173,24 +194,27 @@ def _pair_rows(array: Any, layout: str, name: str) -> sparse.csr_array:
 def _table(states: Sequence[Label], actions: Sequence[Label], *columns: Any) -> Table:
     """From numbered columns, in the order of `_COLUMNS`."""
     state, action, successor = (np.asarray(column, np.int64) for column in columns[:3])
-    probability, reward = (np.asarray(column, float) for column in columns[3:5])
+    probability, reward = _numbers(columns[3], "probability"), _numbers(columns[4], "reward")
+    ended = np.asarray(columns[5])
     if not len(state):
         raise InputError("The model has no outcomes; give at least one.")
+    if ended.dtype.kind not in "biuf" or not np.isin(ended, (0, 1)).all():
+        raise InputError("terminated must be True or False for each outcome.")
     for numbers, labels in ((state, states), (action, actions), (successor, states)):
         if numbers.min() < 0 or numbers.max() >= len(labels):
             raise InputError("The model numbers a state or action outside n_states or n_actions.")
     keys, pair = np.unique(state * len(actions) + action, return_inverse=True)
     space = Space(states, actions, *np.divmod(keys, len(actions)))
-    successor = np.where(columns[5], END, successor)
+    successor = np.where(ended, END, successor)
     totals = np.bincount(pair, probability)
     stranded = (successor != END) & (np.diff(space.first_pair) == 0)[successor] & (probability > 0)
+    unbalanced = abs(totals - 1)[pair] > PROBABILITY_TOLERANCE
     for broken, fault in (
         (~(probability >= 0), "has the probability {p}; make it at least 0"),
-        (abs(totals - 1)[pair] > PROBABILITY_TOLERANCE, "has probabilities that sum to {total:.9g}"
-         "; make them sum to 1"),
+        (unbalanced, "has probabilities that sum to {total:.9g}; make them sum to 1"),
         (~np.isfinite(reward), "has the reward {r}; make it finite"),
         (stranded, "leads to {outcome}, which has no outcomes; add some, or mark it terminated"),
-    ):  # fmt: skip
+    ):
         if broken.any():
             row = broken.argmax()
             details = {"p": probability[row], "total": totals[pair[row]], "r": reward[row]}

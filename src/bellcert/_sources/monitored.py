@@ -49,7 +49,9 @@ class _MonitoredVector(VectorWrapper[Any, Any, Any]):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], report: Report) -> None:
         super().__init__(env)
-        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        # Gymnasium's own vector environments overwrite each other's metadata.
+        stated = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", stated))
         self._report, self._same_step = report, mode is AutoresetMode.SAME_STEP
         self._states: list[Any] = [None] * env.num_envs
 

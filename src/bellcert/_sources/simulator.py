@@ -58,10 +58,12 @@ class Simulator(Generative):
     ) -> None:
         if not callable(step):
             raise InputError(f"step must be a function step(state, action, rng), not {step!r}.")
+        if support is not None and not callable(support):
+            raise InputError(f"support must be a function support(state, action), not {support!r}.")
         self.step = step
         self.space = Space.of(states, actions)
         self.declared = Declared.of(reward_range, terminates, deterministic_rewards)
-        self.start = None if start is None else start_distribution(start)
+        self.start = start_distribution(start)
         self.vectorized = vectorized
         self._list_outcomes = support
         self._has_actions = actions is not None
@@ -93,19 +95,19 @@ class Simulator(Generative):
             empty = space.describe(pairs[sizes.index(0)])
             raise InputError(f"support lists nothing at {empty}; list every possible outcome.")
         owners = np.repeat(pairs, np.array(sizes, np.int64))
-        rows = [outcome for outcomes in listed for outcome in outcomes]
+        rows = (outcome for outcomes in listed for outcome in outcomes)
         return Tally.of_rows(owners, *encode_outcomes(space, owners, rows, novel))
 
 
 def _encode_arrays(space: Space, pairs: Ints, returned: Any) -> tuple[Ints, Floats]:
     try:
         states, rewards, ended = (np.asarray(part) for part in returned)
-        wrong = states.shape != pairs.shape or {rewards.shape, ended.shape} - {pairs.shape, ()}
-        wrong = wrong or ended.dtype.kind not in "biu" or states.dtype.kind not in "biuf"
         rewards = np.broadcast_to(rewards.astype(float, copy=False), pairs.shape)
+        shaped = states.shape == pairs.shape and ended.shape in (pairs.shape, ())
+        valid = shaped and states.dtype.kind in "biuf" and ended.dtype.kind in "biu"
     except (TypeError, ValueError):
-        wrong = True
-    if wrong:
+        valid = False
+    if not valid:
         raise InputError(
             "A vectorised step must return (next_state, reward, terminated): integer, float and "
             f"boolean arrays of shape {pairs.shape}. It returned {returned!r:.300}."

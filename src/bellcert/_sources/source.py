@@ -37,12 +37,21 @@ class Source(ABC):
         Its own start distribution, if that is known.
     return_range
         Sure bounds on the return from any state at any discount, if they are known.
+    env
+        The Gymnasium environment behind it, if there is one.
+    vectorized
+        Whether it steps whole arrays at once.
+    trusted
+        Whether the draws are Bellcert's own, which need no probing and no workers.
     """
 
     space: Space
     declared: Declared
     start: Mapping[Label, float] | None = None
     return_range: tuple[float, float] | None = None
+    env: Any = None
+    vectorized = False
+    trusted = False
 
     def notes_on(self, question: Question) -> tuple[str, ...]:
         """What an answer to `question` from this source should mention."""
@@ -58,7 +67,6 @@ class Source(ABC):
 class Episodic(Source):
     """A source that can only be reset and stepped on from where it is."""
 
-    env: Any
     discrete: bool
     """Whether its observations and actions can serve as labels."""
 
@@ -69,10 +77,6 @@ class Episodic(Source):
 
 class Generative(Source):
     """A source that can be put in any state."""
-
-    vectorized = False
-    trusted = False
-    """Whether the draws are Bellcert's own, which need no probing and no blocks."""
 
     @abstractmethod
     def sample(

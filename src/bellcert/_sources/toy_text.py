@@ -30,8 +30,12 @@ def make_environment(env: Any, make_kwargs: dict[str, Any]) -> Env:
     if isinstance(env, str):
         try:
             return gymnasium.make(env, **make_kwargs)
-        except (gymnasium.error.Error, TypeError) as error:
-            raise InputError(f"Gymnasium cannot make {env!r}: {error}") from None
+        except Exception as error:  # each environment refuses its arguments in its own way
+            given = f" with {make_kwargs}" if make_kwargs else ""
+            raise InputError(
+                f"Gymnasium cannot make {env!r}{given} ({type(error).__name__}: {error}). "
+                "Check the id and the options."
+            ) from error
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"Give one Gymnasium environment or its id, not {env!r:.100}.")
     if make_kwargs:
