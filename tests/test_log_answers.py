@@ -229,3 +229,33 @@ def test_false_alarms_are_no_more_common_than_allowed(monkeypatch):
         rows = simulate(rng, rng.choice([10, 100, 1000]), adaptive=True, censoring=(0.3, 0, 0))
         alarms.append(read(rows).markov_failure(by_action=True) is not None)
     assert_rare(alarms, 0.1)
+
+
+def two_doors(first_states):
+    rows = {"episode": range(len(first_states)), "state": first_states}
+    return pl.DataFrame(rows).with_columns(
+        action=pl.lit("x"), reward=1, next_state=pl.lit("end"), terminated=True
+    )
+
+
+def test_a_first_state_needs_an_action_too():
+    log = bc.read_log(two_doors(["a", "b"] * 50), reward_range=(0, 1))
+    with pytest.raises(bc.InputError, match="no action for state 'b'"):
+        bc.evaluate(log, {"a": "x"}, gamma=0.5)
+
+
+def test_error_of_counts_a_first_state_that_was_never_seen():
+    options = {"states": ["a", "b", "end"], "terminal_states": ["end"], "reward_range": (0, 1)}
+    result = bc.evaluate(bc.read_log(two_doors(["a"] * 500), **options), gamma=0.5)
+    assert result.error_of({"a": 1, "b": 1e9, "end": 0}) > 1e8
+
+
+def test_a_state_that_only_ended_episodes_is_not_claimed_to_be_worth_nothing():
+    result = bc.evaluate(bc.read_log(two_doors(["a"] * 500), reward_range=(0, 1)), gamma=0.5)
+    assert result.at("end").upper >= 2
+
+
+@pytest.mark.parametrize("policy", [{"a": "x", "end": "nonsense"}, {"a": "x"}.__getitem__])
+def test_a_policy_is_not_asked_about_a_state_that_only_ended_episodes(policy):
+    log = bc.read_log(two_doors(["a"] * 500), reward_range=(0, 1))
+    assert covers(bc.evaluate(log, policy, gamma=0.5).start, 1)

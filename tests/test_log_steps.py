@@ -48,7 +48,8 @@ def starts(log):
 
 
 def acting(log):
-    return sorted(set(log.space.pair_labels[0]))
+    """The states that have pairs, and are not only entered on termination."""
+    return [log.states[s] for s in np.unique(log.space.pair_state) if log.visited[s]]
 
 
 FUNNEL = "episode time state; 1 2 b; 2 1 a; 1 1 a; 1 3 won; 3 1 a; 3 2 b"
@@ -215,10 +216,10 @@ def test_every_state_has_every_action_unless_it_only_ends_episodes():
     rows = "state action next_state terminated; 2 x 1 0; 1 y 0 1; 2 x 1 1"
     log = read(rows)
     assert (log.states, log.actions, log.space.closed) == ([0, 1, 2], ["x", "y"], False)
-    assert (acting(log), log.space.n_pairs) == ([1, 2], 4)
+    assert (acting(log), log.space.n_pairs) == ([1, 2], 6)
     log = read(rows, states=["4", "3", "2", "1", "0"], actions=[*"zyx"], terminal_states=[4])
     assert (log.states, log.actions, log.space.closed) == ([*"43210"], [*"zyx"], True)
-    assert (acting(log), log.space.n_pairs) == (["0", "1", "2", "3"], 12)
+    assert (acting(log), log.space.n_pairs) == (["1", "2", "3"], 12)
     assert cells(log).keys() == {("2", "x", "1"), ("1", "y", "END"), ("2", "x", "END")}
     assert "enters ['0'] only on termination" in log.notes[0]
 

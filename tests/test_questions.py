@@ -274,3 +274,10 @@ def test_a_false_return_range_is_noticed():
             epsilon=0.01,
             rng=0,
         )
+
+
+@pytest.mark.parametrize("highest", [1e307, 1e-200])
+def test_rewards_that_floats_cannot_square_are_refused(highest):
+    source = bc.Simulator(lambda s, a, rng: (0, 0, False), states=1, reward_range=(0, highest))
+    with pytest.raises(bc.InputError, match="Rescale"):
+        bc.evaluate(source, gamma=0.9, epsilon=0.1)

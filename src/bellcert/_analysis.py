@@ -115,6 +115,9 @@ class Analysis:
         if self.known.budget.local == -math.inf:
             return
         if resets is not None and self.problem.from_resets:
+            # A first state with no pairs at all is declared terminal, and so is worth 0.
+            acting = np.diff(self.problem.space.first_pair) > 0
+            self.problem.require_live(resets.successor[acting[resets.successor]])
             self.known.resets = Tally.merge([self.known.resets, resets])
         if self.problem.space.closed:  # only scouting plans between checks; free the memory
             self.evidence, self.views, self.pooling = None, [], None

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from bellcert._certificates.bonus import mean_ceiling
 from bellcert._certificates.episode import return_ceilings
 from bellcert._conclusion import conclude, record_check
 from bellcert._planning.demand import fill, local_terms
+from bellcert._policy import Policy
 from bellcert._result import Check, Need, Result, StopReason
 from bellcert._run.stalling import endless, why_unbounded
 from bellcert._setting import Setting
@@ -20,7 +23,7 @@ from bellcert._space import Space
 from bellcert._stopping import has_request, is_met
 from bellcert._study import Study
 from bellcert._tally import Tally
-from bellcert._types import LOWER, UPPER
+from bellcert._types import LOWER, UPPER, Label
 
 _NEEDS_SHOWN = 10
 
@@ -108,27 +111,19 @@ class Observer:
 
 def answer_from_record(record: Recorded, setting: Setting) -> Result:
     """Without a policy, evaluation is of the recorded behaviour."""
-    space, tally, question = record.space, record.tally, setting.question
+    question = setting.question
     of_behaviour = question.task == "evaluate" and setting.policies[0] is None
-    if of_behaviour:
-        space, tally = _as_chain(space, tally)
-        mixed = replace(
-            record.declared,
-            deterministic_rewards=record.declared.deterministic_rewards and record.space.is_chain,
-        )
-        setting.returns = replace(setting.returns, declared=mixed)
+    space, tally = _as_chain(record) if of_behaviour else (record.space, record.tally)
     episodes = None
     if of_behaviour and setting.from_resets:
         episodes = record.episodes(question.gamma, question.horizon)
-    setting.visited = record.visited
     failure = record.markov_failure(by_action=not of_behaviour)
-    observer = Observer(setting, space, 1.0 if episodes is None else 0.5)
-    resets = None
-    if setting.from_resets and record.first_states is not None:
-        states = np.arange(space.n_states)
-        resets = Tally.of_cells(0 * states, states, record.first_states, np.zeros(len(states)))
-    observer.add(tally, resets)
     notes = record.notes if failure is None else (failure, *record.notes)
+
+    observer = Observer(
+        _fitted(setting, record, of_behaviour), space, 1 if episodes is None else 1 / 2
+    )
+    observer.add(tally, _resets(record))
     if failure is not None and episodes is not None:
         observer.study.main.known.budget = Budget()
         notes += ("These bounds use whole episodes alone, which need no Markov property.",)
@@ -142,16 +137,40 @@ def answer_from_record(record: Recorded, setting: Setting) -> Result:
         )
     if failure is None:
         return result
-    return replace(
-        result,
-        certified=False,
-        stop_reason="data exhausted",
-        decision=result.decision if episodes else None,
-    )
+    decision = None if episodes is None else result.decision
+    return replace(result, certified=False, stop_reason="data exhausted", decision=decision)
 
 
-def _as_chain(space: Space, tally: Tally) -> tuple[Space, Tally]:
+def _fitted(setting: Setting, record: Recorded, of_behaviour: bool) -> Setting:
+    """`setting`, allowing for the record's end states and for any merging of its actions."""
+    returns, policies = setting.returns, setting.policies
+    if of_behaviour and not record.space.is_chain:
+        returns = replace(returns, declared=replace(record.declared, deterministic_rewards=False))
+    if not record.space.closed:  # the limit on undiscovered states covers these, whatever they do
+        ends = set(compress(record.space.states, ~record.visited))
+        policies = [_ignoring(policy, ends) for policy in policies]
+    return replace(setting, returns=returns, policies=policies, visited=record.visited)
+
+
+def _resets(record: Recorded) -> Tally | None:
+    if record.first_states is None:
+        return None
+    states = np.arange(record.space.n_states)
+    return Tally.of_cells(0 * states, states, record.first_states, np.zeros(len(states)))
+
+
+def _ignoring(policy: Policy, states: set[Label]) -> Policy:
+    """`policy`, without its entries for `states`."""
+    if callable(policy):
+        return lambda state: {} if state in states else policy(state)
+    if isinstance(policy, Mapping) and states & policy.keys():
+        return {state: entry for state, entry in policy.items() if state not in states}
+    return policy
+
+
+def _as_chain(record: Recorded) -> tuple[Space, Tally]:
     """The same draws, with each state's actions merged into one."""
+    space, tally = record.space, record.tally
     acting = np.unique(space.pair_state)
     chain = Space(space.states, [None], acting, np.zeros_like(acting), space.closed)
     merged = np.searchsorted(acting, space.pair_state[tally.pair])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bellcert._errors import InputError
 from bellcert._policy import refuse_idle
 from bellcert._solve.graph import loops, reachable
 from bellcert._sources.declared import Declared
@@ -13,6 +14,9 @@ from bellcert._space import Space
 from bellcert._table import Table
 from bellcert._tally import Tally
 from bellcert._types import END, LOWER, SIGNS, Bools, Floats, Ints, Range
+
+
+_EXTREME = 1e30
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,13 @@ class Returns:
     declared: Declared
     return_range: Range = (-math.inf, math.inf)
     sign: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.scale < 1 / _EXTREME or np.abs(self.reward_ceilings).max() > _EXTREME:
+            raise InputError(
+                f"reward_range={self.declared.reward_range} is past the limits: rewards up to "
+                f"{_EXTREME:g}, in a range at least {1 / _EXTREME:g} wide. Rescale them."
+            )
 
     @cached_property
     def reward_ceilings(self) -> Floats:

@@ -193,10 +193,13 @@ class Result:
         """The certified error, over the target, of anyone's estimate of V or Q.
 
         `table` is an array of shape (S,) or (S, A), or a mapping from each state to its value or
-        to its action values. It may have been fitted to the same draws.
+        to its action values. It may have been fitted to the same draws. Where the start is only
+        sampled, any state may be a first one, so all the known states count.
         """
         tables = self._require_tables()
-        wanted = tables.targeted | (self.question.target == "q")
+        sampled_start = self.start is not None and tables.start is None
+        wanted = tables.targeted | (self.question.target == "q") | sampled_start
+        wanted &= ~np.isnan(tables.values.lower)
         estimate, per_pair = _read_estimate(table, tables.space, wanted)
         bands, covered = tables.values, wanted
         if per_pair:
@@ -206,7 +209,7 @@ class Result:
             error = max(mean - self.start.lower, self.start.upper - mean)
             return np.inf if np.isnan(error) else error
         errors = np.maximum(estimate - bands.lower, bands.upper - estimate)
-        errors = errors[covered & ~np.isnan(bands.lower)]
+        errors = errors[covered]
         return float(np.where(np.isnan(errors), np.inf, errors).max(initial=0))
 
     def to_frame(self) -> "polars.DataFrame":

@@ -122,7 +122,8 @@ class Study:
         if self.question.task == "compare":
             ceilings = ceilings + target_ceilings(self.asked[1])[::-1]
         gap = self.best_policy()[1] if self.question.task == "optimize" else None
-        return Standing(ceilings, gap)
+        # Whatever is not a number is not a bound, and must never pass for a narrow one.
+        return Standing(np.fmin(ceilings, np.inf), None if gap is None else min(math.inf, gap))
 
     def start_estimate(self) -> float:
         """A guess at the start's value, or at the difference of a comparison, signed."""
@@ -156,13 +157,13 @@ class Study:
 
 
 def target_ceilings(analysis: Analysis) -> Floats:
-    """Shape (2, K): the ceilings of the start or of the states, then of any pairs asked for."""
+    """Shape (2, K): ceilings of the start or of the states, and with target="q" of everything."""
     problem, known = analysis.problem, analysis.known
     values = _value_ceilings(problem, known.values, known.start)
     if not problem.all_pairs:
         return values
     pairs = problem.covered & problem.targeted[problem.space.pair_state]
-    return np.hstack([values, known.q[:, pairs]])
+    return np.hstack([values, known.values[:, problem.targeted], known.q[:, pairs]])
 
 
 def _value_ceilings(problem: Problem, values: Floats, start: Floats) -> Floats:

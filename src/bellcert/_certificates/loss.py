@@ -1,7 +1,7 @@
 """What a frozen policy π loses against the optimum: Theorem 6 of docs/guarantees.md.
 
-The loss V* − V^π is the optimal value of the same process paid in π's advantages, so the local
-certificate bounds it, given ceilings of those advantages.
+The loss V* − V^π solves the optimality equation of the same process paid in π's advantages, so the
+local certificate bounds it, given ceilings of those advantages.
 """
 
 import math

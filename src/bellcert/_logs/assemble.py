@@ -51,7 +51,7 @@ def _space(
     are not entered only on termination.
 
     Every state has every action, so that a pair with no data widens the bounds, unless it is
-    declared terminal. In an open space, the others that only end episodes count as undiscovered.
+    declared terminal.
     """
     going = np.concatenate([seen.state, seen.next_state[~seen.terminated], np.unique(first)])
     ending = seen.next_state[seen.terminated & (seen.next_state != BLANK)]
@@ -59,7 +59,7 @@ def _space(
     visited = np.ones(len(states), bool)
     visited[place[ending]] = False
     visited[place[going]] = True
-    live = visited | cells.states.closed
+    live = np.ones(len(states), bool)
     terminal = place[np.flatnonzero(endings.is_terminal(np.arange(len(cells.states))))]
     live[terminal[terminal != BLANK]] = False
 

@@ -39,7 +39,8 @@ def label_notes(log: Log, terminal_states: list[Label], rewards: Rule | None) ->
         if absent := [label for label in named if text_of(label) not in texts]:
             _refuse_misspelling(log, option, absent)
             yield f"{option}= names {preview(absent)}, which the log never enters."
-    if ending := list(compress(log.states, ~log.visited & (np.diff(log.space.first_pair) > 0))):
+    ending = list(compress(log.states, ~log.visited & (np.diff(log.space.first_pair) > 0)))
+    if ending and log.space.closed:
         yield (
             f"The log enters {preview(ending)} only on termination. If that is always so, "
             "terminal_states= narrows the bounds."
