@@ -19,6 +19,7 @@ import bellcert as bc
 from bellcert._analysis import Analysis
 from bellcert._certificates import evidence
 from bellcert._planning.freezing import candidate_share
+from bellcert._tally import Tally
 
 DELTA, TRIALS = 0.2, 30
 
@@ -176,3 +177,16 @@ def test_the_shares_of_delta_sum_to_no_more_than_delta(mode, task, monkeypatch):
 def test_all_candidates_together_stay_within_their_share():
     total = sum(math.exp(candidate_share(math.log(0.03), number)) for number in range(1, 2000))
     assert 0.0299 < total <= 0.03
+
+
+@pytest.mark.parametrize("chunk", [10**6, 64])
+def test_a_large_offset_in_the_rewards_does_not_bias_their_mean(chunk):
+    offset, size = 1e12, 10**6 if chunk > 64 else 64 * 4000
+    rewards = offset + (np.random.default_rng(0).random(size) < 0.01)
+    zeros = np.zeros(chunk, int)
+    tally = Tally.empty()
+    for part in rewards.reshape(-1, chunk):
+        tally = Tally.merge([tally, Tally.of_rows(zeros, zeros, part)])
+    assert tally.mean[0] - offset == pytest.approx(
+        (rewards - offset).mean(), abs=2 * math.ulp(offset)
+    )

@@ -49,7 +49,7 @@ def starts(log):
 
 def acting(log):
     """The states that have pairs, and are not only entered on termination."""
-    return [log.states[s] for s in np.unique(log.space.pair_state) if log.visited[s]]
+    return sorted(log.states[s] for s in np.unique(log.space.pair_state) if log.visited[s])
 
 
 FUNNEL = "episode time state; 1 2 b; 2 1 a; 1 1 a; 1 3 won; 3 1 a; 3 2 b"
@@ -258,7 +258,7 @@ def test_a_state_named_in_an_option_may_be_rare_but_not_misspelt():
         ({"states": ["a", "b"], "terminal_states": ["c"]}, "terminal_states= names 'c'"),
         ({"rewards": {"b": 1}}, "has a reward column, and rewards="),
         ({"rewards": lambda *step: None, "columns": {"reward": None}}, "return one number"),
-        ({"rewards": lambda *step: np.nan, "columns": {"reward": None}}, "not a number"),
+        ({"rewards": lambda *step: np.nan, "columns": {"reward": None}}, "NaN"),
         ({"rewards": {"b": 10}, "columns": {"reward": None}}, "outside reward_range"),
         ({"ends": "stop"}, "ends= must be 'terminal' or 'censored'"),
     ],

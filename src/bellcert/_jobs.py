@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from bellcert._certificates.pooled import Stakes
+from bellcert._certificates.ledger import Stakes
 from bellcert._space import Space
 from bellcert._tally import Tally
 from bellcert._types import Floats, Ints, Label

@@ -15,7 +15,6 @@ from bellcert._table import Table
 from bellcert._tally import Tally
 from bellcert._types import END, LOWER, SIGNS, Bools, Floats, Ints, Range
 
-
 _EXTREME = 1e30
 
 

@@ -1,7 +1,7 @@
 """The only memory of the draws: a few numbers for each distinct (pair, outcome) cell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,8 @@ class Tally:
         Draws that fell in the cell.
     mean, squares, low, high
         The mean of their rewards, the sum of squared deviations from it, and their extremes.
+    residue
+        What rounding took from `mean`. Without it, many small merges into a large mean would drift.
     """
 
     key: Ints
@@ -35,18 +37,22 @@ class Tally:
     squares: Floats
     low: Floats
     high: Floats
+    residue: Floats
 
     @staticmethod
     def empty() -> "Tally":
         whole, real = np.empty(0, np.int64), np.empty(0)
-        return Tally(whole, whole, real, real, real, real)
+        return Tally(whole, whole, real, real, real, real, np.empty(0, np.float32))
 
     @staticmethod
     def of_rows(pair: Ints, successor: Ints, reward: Floats) -> "Tally":
         """The tally of single draws."""
         key, count, moments = _tally_rows(_pack(pair, successor), _plain(reward, float))
         order = key.argsort()
-        return Tally(key[order], count[order], *moments.take(order, axis=1))
+        mean, squares, low, high = moments.take(order, axis=1)
+        return Tally(
+            key[order], count[order], mean, squares, low, high, np.zeros(len(key), np.float32)
+        )
 
     @staticmethod
     def of_cells(
@@ -65,8 +71,12 @@ class Tally:
             mean if low is None else low,
             mean if high is None else high,
         )
-        columns = (_plain(column, float) for column in moments)
-        return _combined(_pack(pair, successor), _plain(count, np.int64), *columns)
+        mean, squares, low, high = (_plain(column, float) for column in moments)
+        residue = np.zeros(len(mean), np.float32)
+        cells = Tally(
+            _pack(pair, successor), _plain(count, np.int64), mean, squares, low, high, residue
+        )
+        return _folded([cells.select(cells.count > 0)])
 
     @staticmethod
     def merge(tallies: Sequence["Tally"]) -> "Tally":
@@ -74,8 +84,7 @@ class Tally:
         filled = [tally for tally in tallies if len(tally)]
         if len(filled) < 2:
             return filled[0] if filled else Tally.empty()
-        names = [field.name for field in fields(Tally)]
-        return _combined(*(np.concatenate([getattr(t, name) for t in filled]) for name in names))
+        return _folded(filled)
 
     def __len__(self) -> int:
         return len(self.key)
@@ -99,16 +108,16 @@ class Tally:
     def select(self, keep: Bools) -> "Tally":
         if keep.all():
             return self
-        return Tally(*(getattr(self, field.name)[keep] for field in fields(Tally)))
+        return Tally(*(column[keep] for column in _columns(self)))
 
     def renumbered(self, pair: Ints, successor: Ints) -> "Tally":
         """The same draws, with each cell moved to the given pair and next state."""
-        return Tally.of_cells(
-            pair, successor, self.count, self.mean, self.squares, self.low, self.high
-        )
+        return _folded([replace(self, key=_pack(pair, successor))])
 
     def negated(self) -> "Tally":
-        return Tally(self.key, self.count, -self.mean, self.squares, -self.high, -self.low)
+        return Tally(
+            self.key, self.count, -self.mean, self.squares, -self.high, -self.low, -self.residue
+        )
 
 
 def pair_of(key: Ints) -> Ints:
@@ -131,37 +140,47 @@ def _pack(pair: Ints, successor: Ints) -> Ints:
     return key
 
 
-def _combined(key: Ints, count: Ints, *moments: Floats) -> Tally:
-    order = key.argsort(kind="stable")  # linear on sorted runs
-    key, count, merged = _fold_cells(order[count[order] > 0], key, count, *moments)
-    require_within(len(key), MAX_CELLS, "distinct transitions", "merge states that behave alike")
-    return Tally(key, count, *merged)
+def _columns(tally: Tally) -> list[NDArray[Any]]:
+    return [getattr(tally, field.name) for field in fields(Tally)]
+
+
+def _folded(parts: Sequence[Tally]) -> Tally:
+    """`parts`, whose cells may be in any order and may repeat, added in turn to an empty tally."""
+    keys = np.sort(np.concatenate([part.key for part in parts]), kind="stable")  # linear on runs
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    require_within(len(keys), MAX_CELLS, "distinct transitions", "merge states that behave alike")
+    whole = Tally(keys, *(np.zeros(len(keys), c.dtype) for c in _columns(Tally.empty())[1:]))
+    into = tuple(_columns(whole)[1:])
+    for part in parts:
+        _fold(np.searchsorted(keys, part.key), into, *_columns(part)[1:])
+    return whole
 
 
 @kernel
-def _fold_cells(
-    order: Ints, key: Ints, count: Ints, mean: Floats, squares: Floats, low: Floats, high: Floats
-) -> tuple[Ints, Ints, Floats]:
-    size = 0
-    for i in range(len(order)):
-        size += i == 0 or key[order[i]] != key[order[i - 1]]
-    keys, counts, out = np.empty(size, np.int64), np.empty(size, np.int64), np.empty((4, size))
-    cell = -1
-    for row in order:
-        if cell < 0 or key[row] != keys[cell]:
-            cell += 1
-            keys[cell], counts[cell] = key[row], count[row]
-            out[0, cell], out[1, cell] = mean[row], squares[row]
-            out[2, cell], out[3, cell] = low[row], high[row]
-            continue
-        share = count[row] / (counts[cell] + count[row])
-        shift = mean[row] - out[0, cell]
-        out[0, cell] += share * shift
-        out[1, cell] += squares[row] + shift * shift * share * counts[cell]
-        out[2, cell] = min(out[2, cell], low[row])
-        out[3, cell] = max(out[3, cell], high[row])
+def _fold(
+    cells: Ints,
+    into: tuple[Any, ...],
+    count: Ints,
+    mean: Floats,
+    squares: Floats,
+    low: Floats,
+    high: Floats,
+    residue: Floats,
+) -> None:
+    counts, means, all_squares, lows, highs, residues = into
+    for row, cell in enumerate(cells):
+        if counts[cell] == 0:
+            means[cell], residues[cell], all_squares[cell] = mean[row], residue[row], squares[row]
+            lows[cell], highs[cell] = low[row], high[row]
+        else:
+            share = count[row] / (counts[cell] + count[row])
+            shift = (mean[row] - means[cell]) + (residue[row] - residues[cell])
+            before, step = means[cell], share * shift + residues[cell]
+            means[cell] = before + step
+            residues[cell] = step - (means[cell] - before)
+            all_squares[cell] += squares[row] + shift * shift * share * counts[cell]
+            lows[cell], highs[cell] = min(lows[cell], low[row]), max(highs[cell], high[row])
         counts[cell] += count[row]
-    return keys, counts, out
 
 
 @kernel
@@ -172,7 +191,7 @@ def _tally_rows(key: Ints, reward: Floats) -> tuple[Ints, Ints, Floats]:
         bits += 1
     slots = np.zeros(1 << bits, np.int32)  # one more than the cell's number; 0 is free
     keys, counts = np.empty(len(key), np.int64), np.empty(len(key), np.int64)
-    out = np.empty((len(key), 4))
+    out = np.empty((len(key), 5))  # the mean is kept relative to the last column, the first reward
     size = 0
     for row in range(len(key)):
         slot = np.int64((np.uint64(key[row]) * _GOLDEN_RATIO) >> np.uint64(64 - bits))
@@ -181,15 +200,18 @@ def _tally_rows(key: Ints, reward: Floats) -> tuple[Ints, Ints, Floats]:
         value = reward[row]
         if not slots[slot]:
             keys[size], counts[size] = key[row], 0
-            out[size, 0], out[size, 1], out[size, 2], out[size, 3] = value, 0.0, value, value
+            out[size, 0] = out[size, 1] = 0.0
+            out[size, 2] = out[size, 3] = out[size, 4] = value
             size += 1
             slots[slot] = size
         cell = slots[slot] - 1
         counts[cell] += 1
-        shift = value - out[cell, 0]
+        shift = (value - out[cell, 4]) - out[cell, 0]
         if shift != 0:
             out[cell, 0] += shift / counts[cell]
-            out[cell, 1] += shift * (value - out[cell, 0])
+            out[cell, 1] += shift * shift * (1 - 1 / counts[cell])
             out[cell, 2] = min(out[cell, 2], value)
             out[cell, 3] = max(out[cell, 3], value)
-    return keys[:size], counts[:size], out[:size].T
+    for cell in range(size):
+        out[cell, 0] += out[cell, 4]
+    return keys[:size], counts[:size], out[:size, :4].T

@@ -46,7 +46,7 @@ class LossEvidence(Evidence):
 
     def _repaid(self, tally: Tally) -> Tally:
         paid = self._advantage[tally.pair]
-        return Tally(tally.key, tally.count, paid, np.zeros(len(tally)), paid, paid)
+        return replace(tally, mean=paid, squares=np.zeros(len(tally)), low=paid, high=paid)
 
     @cached_property
     def top_rewards(self) -> Floats:

@@ -23,10 +23,12 @@ class Recorded(ABC):
     Attributes
     ----------
     space
-        Closed only if the user declared the list of states complete. A state that is entered
-        only on termination has no pairs.
+        Closed only if the user declared the list of states complete. A state that is declared
+        terminal has no pairs.
     tally
         Every transition.
+    visited
+        Shape (S,): False for a state that is entered only on termination.
     first_states
         Shape (S,): how many episodes began in each state; None if episodes are not marked.
     notes
@@ -36,6 +38,7 @@ class Recorded(ABC):
     space: Space
     declared: Declared
     tally: Tally
+    visited: Bools
     first_states: Ints | None = None
     notes: tuple[str, ...] = ()
 
