@@ -56,7 +56,7 @@ def distribution(entry: Any, state: Any) -> dict[Label, float]:
                 f"The policy gives {entry!r} at state {state!r}; "
                 "give one action or {action: probability}."
             ) from None
-    valid = all(isinstance(p, Real | np.bool_) and p >= 0 for p in entry.values())
+    valid = all(isinstance(p, Real | np.bool_) and float(p) >= 0 for p in entry.values())
     if not valid or not _is_one_or_zero(total := sum(entry.values())):
         raise InputError(
             f"The policy's probabilities at state {state!r} are {dict(entry)!r}; "

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bellcert._errors import AssumptionError, InputError
 from bellcert._sources.declared import Declared
@@ -149,7 +148,7 @@ class Feed:
             )
         )
 
-    def _add_arrays(self, *columns: NDArray[Any]) -> None:
+    def _add_arrays(self, *columns: Any) -> None:
         state, action, reward, after, ended = columns
         self._ends.update(after[ended].tolist())
         pairs, successors = (

@@ -35,11 +35,12 @@ def encode_outcomes(
         try:
             label, reward, ended = row
             rewards.append(reward)
-            if ended or ended is None:
-                number: int | None = {True: END}[ended]
-            elif (number := look_up(label)) is None:
+            number = END if ended else look_up(label)
+            if number is None:
                 number = novel.get(label)
-        except (TypeError, ValueError, KeyError):
+            if ended is None or (ended and ended != 1):
+                raise ValueError
+        except (TypeError, ValueError):
             refuse_outcome(row, where())
         successors.append(number_stranger(space, label, novel, where) if number is None else number)
     return np.array(successors), np.array(rewards)

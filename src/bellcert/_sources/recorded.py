@@ -23,7 +23,7 @@ class Recorded(ABC):
     Attributes
     ----------
     space
-        Closed only if the user declared the list of states complete. A state that is declared
+        Closed only if the user declared the list of states complete. A state that is known to be
         terminal has no pairs.
     tally
         Every transition.
