@@ -1,0 +1,122 @@
+"""What Bellcert adds to the time of a simulator, as a Markdown table. Run it on two idle cores.
+
+    python benchmarks/throughput.py
+
+Every time is the best of a few runs, so compiled code is loaded and workers have started.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import bellcert as bc
+
+STATES, STEPS, SLOW_STEPS, VECTOR_STEPS, UPDATES = 20, 2_000_000, 6000, 50_000_000, 500_000
+Row = tuple[str, str, str]
+
+
+def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def quick(state: int, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
+    after = (state + int(rng.integers(3))) % STATES
+    return after, rng.random(), rng.random() < 0.02
+
+
+def slow(state: int, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
+    until = time.thread_time() + 0.001
+    while time.thread_time() < until:
+        pass
+    return quick(state, action, rng)
+
+
+def vectorised(states: Any, actions: Any, rng: np.random.Generator) -> tuple[Any, Any, bool]:
+    uniform = rng.random(len(states))
+    return (uniform * STATES).astype(np.int64), uniform, False
+
+
+def simulator(step: Any, **options: Any) -> bc.Simulator:
+    return bc.Simulator(step, **{"states": STATES, "actions": 2, "reward_range": (0, 1)} | options)
+
+
+def evaluate(source: bc.Simulator, steps: int, **options: Any) -> bc.Result:
+    policy = dict.fromkeys(range(STATES), 0)
+    return bc.evaluate(source, policy, gamma=0.95, max_samples=steps, rng=0, **options)
+
+
+def python_steps() -> Iterator[Row]:
+    def bare() -> None:
+        rng = np.random.default_rng(0)
+        for _ in range(STEPS):
+            quick(0, 0, rng)
+
+    floor = seconds(bare)
+    for name, run in (
+        ("single draws", partial(evaluate, simulator(quick), STEPS)),
+        ("episodes", partial(evaluate, simulator(quick, states=None), STEPS, start=0, horizon=50)),
+    ):
+        what = f"Python step of {floor / STEPS * 1e6:.1f} µs, {name}: time over a bare loop"
+        yield what, f"{seconds(run) / floor:.2f}×", "at most 1.5×"
+
+
+def slow_steps() -> Iterator[Row]:
+    from distributed import Client, LocalCluster
+
+    run = partial(evaluate, simulator(slow), SLOW_STEPS)
+    one, two = seconds(run, 1), seconds(partial(run, workers=2), 2)
+    yield "1 ms steps: speed of 2 workers over one", f"{one / two:.2f}×", "at least 1.8×"
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
+        dask = seconds(partial(run, executor=client), 2)
+    yield "1 ms steps: time of Dask over 2 workers", f"{dask / two:.2f}×", "at most 1.1×"
+
+
+def vector_steps() -> Iterator[Row]:
+    taken = seconds(partial(evaluate, simulator(vectorised, vectorized=True), VECTOR_STEPS), 2)
+    yield "Vectorised simulator: draws a second", f"{VECTOR_STEPS / taken:.2g}", "at least 2e+07"
+
+
+def monitor_updates() -> Iterator[Row]:
+    rows = [(i % STATES, i % 2, 0.5, (7 * i) % STATES, i % 50 == 0) for i in range(UPDATES)]
+
+    def append() -> None:
+        kept = []
+        for state, action, reward, after, ended in rows:
+            kept.append((state, action, reward, after, ended))
+
+    def update() -> None:
+        monitor = bc.Monitor(gamma=0.9, states=STATES, actions=2, reward_range=(0, 1))
+        for state, action, reward, after, ended in rows:
+            monitor.update(state, action, reward, after, ended)
+
+    extra = (seconds(update) - seconds(append)) / UPDATES * 1e6
+    yield "`Monitor.update`: time beyond a list append", f"{extra:.2f} µs", "at most 1 µs"
+
+
+def start_up() -> Iterator[Row]:
+    small = "optimize FrozenLake-v1 --gamma 0.5 --epsilon 0.1 --rng 0"
+    for name, arguments, target in (
+        ("import bellcert", ["-c", "import bellcert"], 0.5),
+        ("bellcert --help", ["-m", "bellcert", "--help"], 0.5),
+        (f"bellcert {small}", ["-m", "bellcert", *small.split()], 2),
+    ):
+        run = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+        yield f"`{name}`", f"{seconds(run):.2f} s", f"under {target} s"
+
+
+if __name__ == "__main__":
+    print("| Measurement | Result | Target |\n|---|---|---|")
+    for measure in (python_steps, vector_steps, monitor_updates, start_up, slow_steps):
+        for row in measure():
+            print("|", " | ".join(row), "|", flush=True)
