@@ -3,6 +3,7 @@
     python benchmarks/throughput.py
 
 Every time is the best of a few runs, so compiled code is loaded and workers have started.
+Work in one process is timed in processor seconds, and the rest by the clock.
 """
 
 import subprocess
@@ -20,17 +21,22 @@ STATES, STEPS, SLOW_STEPS, VECTOR_STEPS, UPDATES = 20, 2_000_000, 6000, 50_000_0
 Row = tuple[str, str, str]
 
 
-def seconds(work: Callable[[], Any], repeats: int = 3) -> float:
+def seconds(
+    work: Callable[[], Any], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> float:
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = clock()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return min(times)
 
 
+cpu_seconds = partial(seconds, clock=time.process_time)
+
+
 def quick(state: int, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
-    after = (state + int(rng.integers(3))) % STATES
+    after = (state + int(3 * rng.random())) % STATES
     return after, rng.random(), rng.random() < 0.02
 
 
@@ -61,13 +67,13 @@ def python_steps() -> Iterator[Row]:
         for _ in range(STEPS):
             quick(0, 0, rng)
 
-    floor = seconds(bare)
+    floor = cpu_seconds(bare)
     for name, run in (
         ("single draws", partial(evaluate, simulator(quick), STEPS)),
         ("episodes", partial(evaluate, simulator(quick, states=None), STEPS, start=0, horizon=50)),
     ):
         what = f"Python step of {floor / STEPS * 1e6:.1f} µs, {name}: time over a bare loop"
-        yield what, f"{seconds(run) / floor:.2f}×", "at most 1.5×"
+        yield what, f"{cpu_seconds(run) / floor:.2f}×", "at most 1.5×"
 
 
 def slow_steps() -> Iterator[Row]:
@@ -83,7 +89,7 @@ def slow_steps() -> Iterator[Row]:
 
 
 def vector_steps() -> Iterator[Row]:
-    taken = seconds(partial(evaluate, simulator(vectorised, vectorized=True), VECTOR_STEPS), 2)
+    taken = cpu_seconds(partial(evaluate, simulator(vectorised, vectorized=True), VECTOR_STEPS), 2)
     yield "Vectorised simulator: draws a second", f"{VECTOR_STEPS / taken:.2g}", "at least 2e+07"
 
 
@@ -100,7 +106,7 @@ def monitor_updates() -> Iterator[Row]:
         for state, action, reward, after, ended in rows:
             monitor.update(state, action, reward, after, ended)
 
-    extra = (seconds(update) - seconds(append)) / UPDATES * 1e6
+    extra = (cpu_seconds(update) - cpu_seconds(append)) / UPDATES * 1e6
     yield "`Monitor.update`: time beyond a list append", f"{extra:.2f} µs", "at most 1 µs"
 
 

@@ -22,7 +22,8 @@ def test_bounds_narrow_around_the_truth(states):
             after, reward, ended = climb(state, action, rng)
             watcher.update(state, action, reward, after, ended)
             state = after
-        assert holds(result := watcher.result(), ladder_value(0.5))
+        result = watcher.result()
+        assert holds(result, ladder_value(0.5))
         errors.append(result.error)
     assert errors[2] < errors[1] < errors[0]
     assert result.samples == 9000

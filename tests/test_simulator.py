@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from data.simulators import CELLS, Counted, climb, holds, ladder, ladder_value
+from data.simulators import CELLS, Counted, climb, essence, holds, ladder, ladder_value
 
 import bellcert as bc
 
@@ -56,8 +56,10 @@ def test_a_step_may_reuse_the_list_that_it_returns():
         row[:] = climb(state, action, rng)
         return row
 
-    result = bc.evaluate(ladder(step), PUSH, gamma=0.8, epsilon=0.1, rng=0)
-    assert holds(result, ladder_value(0.8, PUSH))
+    reused, fresh = (
+        bc.evaluate(ladder(each), PUSH, gamma=0.8, epsilon=0.1, rng=0) for each in (step, climb)
+    )
+    assert essence(reused) == essence(fresh)
 
 
 @pytest.mark.parametrize(("reward", "gamma"), [(0, 0.9), (-2, 0.9), (3, 0)])

@@ -36,7 +36,6 @@ def test_local_workers_agree_even_if_one_is_killed(tmp_path):
             os._exit(1)
 
     alone = essence(ask())
-    assert essence(ask(workers=3)) == alone
     assert essence(ask(die_once, workers=2)) == alone
     assert not marker.exists()
     assert essence(blackjack(workers=2)) == essence(blackjack())

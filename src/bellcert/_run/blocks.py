@@ -56,7 +56,8 @@ def _block_count(source: Source, job: Job) -> int:
     """A power of two, so that the blocks share out evenly among 2, 4, 8, … workers."""
     if source.trusted and isinstance(job, Draws):
         return 1
-    size = min(3 * math.sqrt(job.steps), _VECTOR_BLOCK)
+    # Scoring episodes costs more for each block than tallying draws does, so theirs are larger.
+    size = min((3 if isinstance(job, Draws) else 9) * math.sqrt(job.steps), _VECTOR_BLOCK)
     if source.vectorized:
         size = _VECTOR_BLOCK if isinstance(job, Draws) else max(4 * _VECTOR_BLOCK, 64 * job.typical)
     most: float = job.steps
