@@ -243,7 +243,7 @@ def test_check(run):
         ),
         ("optimize lake.npz --gamma 1 --rng -1", "--rng"),
         ("optimize lake.npz --gamma 1 --scheduler 127.0.0.1", "missing port"),
-        ("optimize FrozenLake-v1 --gamma 1 --make map_name=9x9", "KeyError('9x9')"),
+        ("optimize FrozenLake-v1 --gamma 1 --make map_name=9x9", "KeyError: '9x9'"),
         ("reproduce --out safe.csv", "safe.csv"),
         ("reproduce --trials 0", "trials"),
         ("optimize absent.csv --gamma 1", "There is no file absent.csv"),

@@ -64,10 +64,8 @@ class Observer:
             best = study.main.known
             problem = following(study.main.problem, best.chosen, contested=False)
             known = Knowledge.initial(problem, self._budget(log_policies))
-            known.tally, known.resets = (
-                best.tally.select(problem.covered[best.tally.pair]),
-                best.resets,
-            )
+            known.tally = best.tally.select(problem.covered[best.tally.pair])
+            known.resets = best.resets
             study.adopt(Candidate(1, best.chosen, 0, known))
             study.check_candidate()
 

@@ -105,6 +105,11 @@ class Evidence:
         cap = returns.return_ceilings[side]
         return np.minimum(top, cap), np.where(top < cap, states, END)
 
+    @cached_property
+    def rate(self) -> Floats:
+        """About the lemma's ℓ/n, for planning. The prior on the bets adds some 4 to the level."""
+        return (self.level + 4) / np.maximum(self.n, 1)
+
     def undiscovered(self, side: int, step: int) -> float:
         """A ceiling of the value of any state that is not yet in the space."""
         return float(self.problem.returns.limits(step + 1)[side])

@@ -40,7 +40,7 @@ def open_source(text: str, options: dict[str, Any]) -> Source | Recorded:
         )
     make = {n: _argument(v) for n, v in texts_by_name(options.pop("make", ()), "--make").items()}
     if kind == _ENVIRONMENT:
-        return _open_environment(text, _applicable(options, kind) | make)
+        return bellcert.from_gymnasium(text, **_applicable(options, kind) | make)
     return _as_source(_build(text, make), text, options)
 
 
@@ -60,15 +60,6 @@ def _applicable(options: dict[str, Any], kind: str) -> dict[str, Any]:
             remedy = "Declare it in the file instead." if kind == _CODE else "Leave it out."
             raise InputError(f"{flag(name)} does not apply to {kind}. {remedy}")
     return options
-
-
-def _open_environment(name: str, keywords: dict[str, Any]) -> Source:
-    try:
-        return bellcert.from_gymnasium(name, **keywords)
-    except InputError:
-        raise
-    except Exception as error:  # an environment refuses a bad argument in any way it likes
-        raise InputError(f"Gymnasium cannot make {name!r} from {keywords}: {error!r}") from None
 
 
 def _argument(text: str) -> Any:

@@ -37,33 +37,33 @@ def plan(study: Study, source: Source, goal: Goal) -> list[Job]:
     size = min(_batch_size(study, goal), goal.allowance)
     if study.judge is not None:
         return _plan_contest(study, goal, size)
-    jobs: list[Job] = []
+    explores = study.question.task == "optimize" and not isinstance(source, Generative)
+    plays: list[Play] = []
     expected = np.zeros(study.space.n_pairs)
     bettors: list[Bettor | None] = [None] * len(study.analyses)
     for index, (analysis, share, aim) in enumerate(_shares(study, goal)):
-        allowance = int(share * goal.allowance) or int(index == 0)
-        own = replace(goal, aim=aim, allowance=allowance)
-        steps = min(math.ceil(share * size), allowance)
+        own = replace(goal, aim=aim, allowance=int(share * goal.allowance) or int(index == 0))
+        steps = min(math.ceil(share * size), own.allowance)
         if not steps:
             continue
-        if (
-            analysis is study.main
-            and study.question.task == "optimize"
-            and not isinstance(source, Generative)
-        ):
-            jobs.append(plan_exploration(analysis, own, steps))
+        if explores and analysis is study.main:
+            plays.append(plan_exploration(analysis, own, steps))
         elif prefers_episodes(analysis, source, own):
-            job = plan_episodes(analysis, index, own, steps)
-            jobs.append(replace(job, elsewhere="first") if analysis is study.trial else job)
+            play = plan_episodes(analysis, index, own, steps)
+            plays.append(replace(play, elsewhere="first") if analysis is study.trial else play)
         elif analysis.evidence is not None:
             bettors[index] = allocation.value_bettor(analysis, aim)
-            wishes = allocation.value_wishes(analysis, bettors[index])
-            if analysis is study.main and study.trial is not None and not analysis.problem.by_state:
-                upper, lower = (allocation.local_wish(analysis, (side,)) for side in (UPPER, LOWER))
-                wishes = [upper, lower.times(1 / 7)]
-            expected += allocation.allocate(wishes, steps)
-    spare = goal.allowance - sum(job.limit for job in jobs if isinstance(job, Play))
-    return _draws(expected, replace(goal, allowance=spare), bettors) + jobs
+            expected += allocation.allocate(_wishes(study, analysis, bettors[index]), steps)
+    spare = goal.allowance - sum(play.limit for play in plays)
+    return [*_draws(expected, replace(goal, allowance=spare), bettors), *plays]
+
+
+def _wishes(study: Study, analysis: Analysis, bettor: Bettor | None) -> list[allocation.Wish]:
+    if analysis is not study.main or study.trial is None or analysis.problem.by_state:
+        return allocation.value_wishes(analysis, bettor)
+    # The candidate bounds the optimum from below, so the local certificate hardly needs to.
+    upper, lower = (allocation.local_wish(analysis, (side,)) for side in (UPPER, LOWER))
+    return [upper, lower.times(1 / 7)]
 
 
 def _plan_contest(study: Study, goal: Goal, size: int) -> list[Job]:
@@ -77,10 +77,8 @@ def _plan_contest(study: Study, goal: Goal, size: int) -> list[Job]:
         return _draws(allocation.allocate(allocation.value_wishes(main, None), size), goal, [])
     if not fresh:  # begin with a small copy of the draws so far
         return _draws(np.maximum(main.evidence.n / 7, np.minimum(main.evidence.n, 2)), goal, [])
-    on_value, on_rivals = (
-        allocation.value_bettor(trial, goal.aim),
-        allocation.rival_bettor(judge, goal),
-    )
+    on_value = allocation.value_bettor(trial, goal.aim)
+    on_rivals = allocation.rival_bettor(judge, goal)
     wishes = allocation.contest_wishes(main, judge, on_value, on_rivals, goal)
     expected = allocation.allocate(wishes, min(size, fresh))
     return _draws(expected, goal, [None, on_value, on_rivals])
@@ -106,21 +104,16 @@ def _shares(study: Study, goal: Goal) -> list[tuple[Analysis, float, float]]:
         return [(first, share, goal.aim * share), (second, 1 - share, goal.aim * (1 - share))]
     # The optimum's upper bound and the candidate's lower bound share the width between them.
     inflow = focus(first)[0]
-    above, below = (
-        allocation.half_widths(first, inflow)[UPPER],
-        allocation.half_widths(second, inflow)[LOWER],
-    )
-    share = (
-        float(np.clip(below / (above + below + TINY), 0.02, 0.5))
-        if above + below < math.inf
-        else 0.3
-    )
+    above = min(allocation.half_widths(first, inflow)[UPPER], 1 / TINY)
+    below = min(allocation.half_widths(second, inflow)[LOWER], 1 / TINY)
+    share = float(np.clip(below / (above + below + TINY), 0.02, 0.5))
     return [(first, 1 - share, goal.aim), (second, share, min(goal.aim, goal.gap / 2) / 2)]
 
 
 def _draws(expected: Floats, goal: Goal, bettors: list[Bettor | None]) -> list[Job]:
     """Whole counts within the allowance, each right on average, with the bets on them."""
-    expected = expected * min(1, goal.allowance / max(1, expected.sum()))
+    total = expected.sum() + TINY
+    expected = expected * min(max(total, 1), goal.allowance) / total
     offset = goal.samples * _GOLDEN_RATIO % 1
     marks = np.minimum(np.floor(np.cumsum(expected) + offset), goal.allowance)
     counts = np.diff(marks, prepend=0)

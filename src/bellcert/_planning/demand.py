@@ -100,7 +100,7 @@ def _without_loops(evidence: Evidence, score: Floats) -> Floats:
 
 def _term(evidence: Evidence, backup: Backup, weight: Floats) -> Term:
     bonus = np.abs(backup.bonus)
-    by_noise = np.sqrt(2 * (evidence.level + 4) * backup.var / np.maximum(evidence.n, 1))
+    by_noise = np.sqrt(2 * evidence.rate * backup.var)
     return Term(weight, bonus, 1 - 0.5 * np.minimum(by_noise / (bonus + TINY), 1))
 
 
@@ -129,7 +129,7 @@ def _visits(
     chain = Resolvent(linearised(evidence, side, x, backup, _LONGEST_STAY * policy, leader))
     visits = np.abs(chain.solve(inflow, transposed=True, accuracy=1e-3))
     # Unseen outcomes may lead to whichever state looks best, so its close rivals matter too.
-    rate = np.minimum((evidence.level + 4) / np.maximum(evidence.n, 1), 1)
+    rate = np.minimum(evidence.rate, 1)
     leak = (visits[problem.space.pair_state] * policy * rate)[backup.top_state != END].sum()
     if leak > 1e-3 and problem.support is None:
         best = x[problem.live].max()

@@ -61,10 +61,8 @@ def plan_episodes(analysis: Analysis, index: int, goal: Goal, steps: int) -> Pla
     padded = var + room**2 / (4 * played + 4)
     reachable = np.sqrt(2 * analysis.bet_level * padded / (played + steps / typical))
     width = np.minimum(aim, 0.9 * reachable)
-    stake = (
-        width / (padded + width * seen * 2 / 3 + TINY) * np.isin([UPPER, LOWER], known.budget.sides)
-    )
-    stake = episode.place(stake, room)
+    stake = episode.place(width / (padded + width * seen * 2 / 3 + TINY), room)
+    stake *= np.isin([UPPER, LOWER], known.budget.sides)
     return Play(
         steps, goal.allowance, length, typical, problem.policy, "policy", index, stake, baseline
     )
@@ -73,11 +71,8 @@ def plan_episodes(analysis: Analysis, index: int, goal: Goal, steps: int) -> Pla
 def _baseline(analysis: Analysis, var: float) -> Floats | None:
     """Estimated start values, if they explain much of the variance of the returns."""
     start, known = analysis.problem.start, analysis.known
-    if (
-        start is None
-        or not len(known.tally)
-        or known.wagers.count[UPPER].sum() < 4 * np.count_nonzero(start)
-    ):
+    played = known.wagers.count[UPPER].sum()
+    if start is None or not len(known.tally) or played < 4 * np.count_nonzero(start):
         return None
     centred = np.where(start > 0, known.estimate - start @ known.estimate, 0)
     return centred if start @ centred**2 > var / 2 else None
@@ -157,4 +152,4 @@ def episodes_are_affordable(analysis: Analysis, goal: Goal) -> bool:
     if spread == math.inf:
         return False
     episodes = 8 * max(spread / goal.aim, (spread / goal.aim / 10) ** 2)
-    return bool(episodes * episode_length(analysis, goal.aim, 0) <= 3 * _FREE_EPISODE_STEPS)
+    return bool(episodes * episode_length(analysis, goal.aim, 0) <= _FREE_EPISODE_STEPS)

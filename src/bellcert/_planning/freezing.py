@@ -74,7 +74,7 @@ class Nursery:
         chosen, share = main.known.chosen.copy(), candidate_share(self.share, number)
         problem = following(main.problem, chosen, contested=self.contested)
         if not self.contested:  # only the lower bound is wanted: by episodes, or else locally
-            affordable = not problem.by_state and episodes_are_affordable(main, goal)
+            affordable = not main.problem.by_state and episodes_are_affordable(main, goal)
             budget = Budget(bets=share) if self.reset_only or affordable else Budget(local=share)
             known = Knowledge.initial(problem, replace(budget, sides=(LOWER,)))
             return Candidate(number, chosen, goal.samples, known)

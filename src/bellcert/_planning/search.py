@@ -79,9 +79,10 @@ def linearised(
     weight = min(evidence.gamma, NEARLY_ONE) * policy
     follows = np.full(space.n_states, -1) if leader is None else leader
     cells = (table.pointer, table.successor, table.probability, table.reward, SIGNS[side])
-    rate = (evidence.level + 4) / np.maximum(evidence.n, 1)
     return Rows(
-        *_tilt(space.first_pair, weight, follows, *cells, evidence.gamma * x, rate, *backup)
+        *_tilt(
+            space.first_pair, weight, follows, *cells, evidence.gamma * x, evidence.rate, *backup
+        )
     )
 
 
