@@ -10,7 +10,7 @@ from bellcert._cli.matching import read_start
 from bellcert._cli.options import Options, SourceOptions, given
 from bellcert._cli.output import deliver, require_writable
 from bellcert._cli.policies import read_policy
-from bellcert._cli.sources import open_source, options_for
+from bellcert._cli.sources import names_environment, open_source, options_for
 from bellcert._cli.spelling import respell, spelled_as_options
 from bellcert._cli.user_code import split_name
 from bellcert._errors import InputError
@@ -57,6 +57,8 @@ def ask(
 def check_source(name: str, options: SourceOptions, rng: int | None) -> tuple[str, ...]:
     """The names of the checks that the source passes."""
     with spelled_as_options(options_for(name)):
+        if names_environment(name) and not given(options):  # a check needs no reward range
+            return bellcert.check_simulator(name, rng=rng)
         source = open_source(name, given(options))
         if isinstance(source, Recorded):
             raise InputError(f"{name} is a log, and check needs a simulator or an environment.")

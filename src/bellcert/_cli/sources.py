@@ -44,6 +44,10 @@ def open_source(text: str, options: dict[str, Any]) -> Source | Recorded:
     return _as_source(_build(text, make), text, options)
 
 
+def names_environment(text: str) -> bool:
+    return _kind(text) == _ENVIRONMENT
+
+
 def _kind(text: str) -> str:
     path = split_name(text)[0]
     if names_code(text):
