@@ -1,11 +1,12 @@
 """What Bellcert adds to the time of a simulator, as a Markdown table. Run it on two idle cores.
 
-    python benchmarks/throughput.py
+    python benchmarks/throughput.py [--write]
 
 Every time is the best of a few runs, so compiled code is loaded and workers have started.
 Work in one process is timed in processor seconds, and the rest by the clock.
 """
 
+import argparse
 import subprocess
 import sys
 import time
@@ -14,10 +15,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from publish import publish
 
 import bellcert as bc
 
-STATES, STEPS, SLOW_STEPS, VECTOR_STEPS, UPDATES = 20, 2_000_000, 6000, 50_000_000, 500_000
+STATES, STEPS, SLOW_STEPS, VECTOR_STEPS, UPDATES = 20, 1_000_000, 6000, 50_000_000, 500_000
 Row = tuple[str, str, str]
 
 
@@ -121,8 +123,19 @@ def start_up() -> Iterator[Row]:
         yield f"`{name}`", f"{seconds(run):.2f} s", f"under {target} s"
 
 
-if __name__ == "__main__":
-    print("| Measurement | Result | Target |\n|---|---|---|")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
+    write = parser.parse_args().write
+    lines = ["| Measurement | Result | Target |", "|---|---|---|"]
+    print(*lines, sep="\n")
     for measure in (python_steps, vector_steps, monitor_updates, start_up, slow_steps):
         for row in measure():
-            print("|", " | ".join(row), "|", flush=True)
+            lines.append(f"| {' | '.join(row)} |")
+            print(lines[-1], flush=True)
+    if write:
+        publish("throughput", "\n".join(lines))
+
+
+if __name__ == "__main__":
+    main()
