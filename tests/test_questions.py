@@ -281,3 +281,28 @@ def test_rewards_that_floats_cannot_square_are_refused(highest):
     source = bc.Simulator(lambda s, a, rng: (0, 0, False), states=1, reward_range=(0, highest))
     with pytest.raises(bc.InputError, match="Rescale"):
         bc.evaluate(source, gamma=0.9, epsilon=0.1)
+
+
+def test_an_absorbing_state_in_arrays_ends_the_process():
+    model = bc.Model.from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]], layout="sas", start=0)
+    result = bc.evaluate(model, gamma=1, epsilon=0.1, rng=0)
+    assert result.certified
+    assert holds(result.start, 2)
+
+
+def test_a_discount_near_one_does_not_begin_with_an_endless_episode():
+    source = bc.Simulator(
+        lambda s, a, rng: (int(rng.random() < 0.3), s, False), states=2, reward_range=(0, 1)
+    )
+    result = bc.evaluate(source, gamma=0.999999, start=0, epsilon=1, max_samples=10**5, rng=0)
+    assert result.history[0].samples < 2000
+
+
+def test_a_horizon_past_the_limit_is_refused():
+    with pytest.raises(bc.InputError, match="past the limit"):
+        bc.evaluate(random_model(0), [0] * 5, gamma=1, horizon=10**6, epsilon=1)
+
+
+def test_a_step_with_too_few_parameters_is_refused():
+    with pytest.raises(bc.InputError, match=r"step\(state, action, rng\)"):
+        bc.Simulator(lambda state, rng: (0, 0, False), states=1, reward_range=(0, 1))

@@ -119,11 +119,13 @@ class Analysis:
             acting = np.diff(self.problem.space.first_pair) > 0
             self.problem.require_live(resets.successor[acting[resets.successor]])
             self.known.resets = Tally.merge([self.known.resets, resets])
-        if self.problem.space.closed:  # only scouting plans between checks; free the memory
-            self.evidence, self.views, self.pooling = None, [], None
         draws = draws.select(self.problem.covered[draws.pair])
         self.problem.require_live(draws.successor)
         self.known.tally = Tally.merge([self.known.tally, draws])
+
+    def release(self) -> None:
+        """Free the working of the last check, once the next batch has been planned from it."""
+        self.evidence, self.views, self.pooling = None, [], None
 
     @property
     def bet_level(self) -> float:

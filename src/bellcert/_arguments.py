@@ -26,8 +26,8 @@ def number(
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     """`value` as an int of at least `least`. A float such as 1e6 is accepted."""
-    if not number(value, name, least).is_integer():
-        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    if not (number(value, name).is_integer() and value >= least):
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
 

@@ -123,11 +123,12 @@ def _certificates(study: Study) -> tuple[str, ...]:
 
 
 def _needed(study: Study, history: Sequence[Check]) -> int | None:
-    """The further samples that would meet the request, if the width falls as 1/√n from here."""
+    """A rough estimate of the further samples that would meet the request."""
     question, standing, samples = study.question, study.standing(), history[-1].samples
     earlier = [check.error for check in history if 0 < check.samples <= samples / 4]
-    if earlier and standing.error > 0.9 * earlier[-1]:
-        return None  # it is not falling
+    fall = earlier[-1] / standing.error if earlier and 0 < standing.error < math.inf else 1.0
+    if fall < 1.1 and question.gamma == 1 and question.horizon is None and earlier:
+        return None  # it may never close
     if standing.policy_gap is not None:  # the gap is crude until a policy is frozen
         standing = standing._replace(policy_gap=min(standing.policy_gap, 2 * standing.error))
     ratios = [distance(question, standing)]
@@ -135,4 +136,7 @@ def _needed(study: Study, history: Sequence[Check]) -> int | None:
         centre = study.main.problem.returns.sign * midpoints(standing.ceilings)[0]
         ratios.append(standing.error / (abs(centre - question.threshold) + TINY))
     ratio = min((r for r in ratios if r is not None), default=math.inf)
-    return math.ceil(samples * (max(ratio, 1.1) ** 2 - 1)) if samples and ratio < 1e9 else None
+    # In the end the width falls as 1/√n. While unseen outcomes rule it, it falls faster.
+    early = standing.error > study.main.problem.returns.limits().sum() / 4
+    power = 0.5 if fall > 16 else 1 if early or fall > 4 else 2
+    return math.ceil(samples * (max(ratio, 1.1) ** power - 1)) if samples and ratio < 1e9 else None

@@ -2,6 +2,7 @@
 
 MAX_STATES = 20_000_000
 MAX_PAIRS = 50_000_000
+MAX_HORIZON = 20_000  # each check takes one pass for each step
 MAX_STAGE_PAIRS = 20_000_000  # horizon × pairs
 MAX_CELLS = 200_000_000
 MAX_SAMPLES = 10**15  # counts stay exact as floats

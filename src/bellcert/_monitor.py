@@ -24,8 +24,8 @@ class Monitor:
     """Certifies values from the transitions of a loop that you run, as often as you ask.
 
     Without a `policy` it bounds the optimum, however the actions are chosen. Every real
-    transition must be given exactly once: no replays, and none left out. The parameters are those
-    of `Simulator`, `evaluate` and `optimize`.
+    transition must be given exactly once: no replays, and none left out. Each parameter means what
+    it does for `Simulator`, `evaluate` or `optimize`.
     """
 
     def __init__(

@@ -74,7 +74,8 @@ class Observer:
         self.history.append(record_check(study, self.samples, time.monotonic() - self._began))
         standing = study.standing()
         met = is_met(question, standing)
-        certified = met or (not has_request(question) and standing.error < math.inf)
+        informative = self.samples > 0 and standing.error < math.inf
+        certified = met or (informative and not has_request(question))
         causes = [] if met else [why_unbounded(study) or endless(study, 30, False)]
         if question.task == "optimize" and not (study.space.closed or study.space.is_chain):
             causes.append("policy_gap is loose because unseen states may exist; declare states=.")

@@ -97,6 +97,7 @@ def refuse_idle(space: Space, state: Label) -> NoReturn:
     The bounds on a listed space took such a state to be worth 0, so they fall with it.
     """
     error = AssumptionError if space.closed else InputError
+    state = state.item() if isinstance(state, np.generic) else state
     if space.pairs_of(space.locate(state)) if space.closed else space.offered(state):
         raise error(f"The policy has no action for state {state!r}, which is reached. Add one.")
     raise error(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellcert._arguments import number, number_range, whole_number
-from bellcert._errors import MAX_STAGE_PAIRS, InputError, require_within
+from bellcert._errors import MAX_HORIZON, MAX_STAGE_PAIRS, InputError, require_within
 from bellcert._policy import Policy, tabulate
 from bellcert._problem import Problem, Returns
 from bellcert._result import Question
@@ -94,10 +94,9 @@ class Setting:
     def problems(self, space: Space) -> list[Problem]:
         if self.by_episodes:
             return [Problem(self.returns, space, from_resets=True) for _ in self.policies]
-        stage_pairs = space.n_pairs * (self.returns.horizon or 0)
-        require_within(
-            stage_pairs, MAX_STAGE_PAIRS, "steps × pairs", "use gamma < 1, not a horizon"
-        )
+        horizon, remedy = self.returns.horizon or 0, "use gamma < 1, not a horizon"
+        require_within(horizon * space.n_pairs, MAX_STAGE_PAIRS, "steps × pairs", remedy)
+        require_within(horizon, MAX_HORIZON, "steps", remedy)
         start = None if self.start is None else start_vector(space, self.start)
         support = self.support
         if support is not None and self.returns.sign < 0:

@@ -28,7 +28,8 @@ def return_ceilings(returns: Returns, episodes: Episodes) -> Floats:
     if impossible.any():
         raise AssumptionError(
             f"An episode collected {episodes.total[impossible.argmax()]:.6g}, which contradicts "
-            f"return_range={returns.return_range}. Widen that range."
+            f"return_range={returns.return_range}. Widen that range, or give a horizon= if "
+            "you meant the value within a time limit."
         )
     return np.minimum(ceilings, sure)
 

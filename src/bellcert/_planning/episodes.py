@@ -14,19 +14,22 @@ from bellcert._table import normalised
 from bellcert._types import LOWER, SIGNS, TINY, UPPER, Floats
 
 _FIRST_LENGTH = 1000
+_ENDLESS = 1e9
 _PILOT_STEPS = 400
 _FREE_EPISODE_STEPS = 30_000_000
 
 
 def episode_length(analysis: Analysis, aim: float, samples: int) -> int:
-    """The step at which to cut an episode: where what is left can hardly matter to `aim`."""
+    """The step at which to cut an episode. Early ones are short, in case they never end."""
+    return math.ceil(min(_full_length(analysis, aim), max(_FIRST_LENGTH, samples // 4)))
+
+
+def _full_length(analysis: Analysis, aim: float) -> float:
+    """The step after which what is left of an episode can hardly matter to `aim`."""
     returns = analysis.problem.returns
-    length: float = returns.horizon or max(_FIRST_LENGTH, samples // 4)
-    if returns.gamma < 1:
-        slack = max(25 * returns.limits().sum() / aim, 1)
-        needed = math.log(slack) / -math.log(max(returns.gamma, TINY))
-        length = min(needed, returns.horizon or math.inf)
-    return math.ceil(max(1, length))
+    slack = max(25 * returns.limits().sum() / aim, 1)
+    faded = math.log(slack) / -math.log(max(returns.gamma, TINY)) if returns.gamma < 1 else math.inf
+    return max(1, min(faded, returns.horizon or math.inf))
 
 
 def typical_length(analysis: Analysis, length: int) -> float:
@@ -99,7 +102,9 @@ def _episode_cost(analysis: Analysis, aim: float) -> float:
     centre, var, _ = score_moments(analysis)
     room = analysis.problem.returns.limits() - SIGNS * centre
     episodes = analysis.bet_level * max(2 * var / aim**2, (room.mean() + var / (2 * aim)) / aim)
-    return float(episodes * typical_length(analysis, 1))
+    _, played, cut = analysis.known.played
+    length = _full_length(analysis, aim) if 2 * cut > played else typical_length(analysis, 1)
+    return float(episodes * min(length, _ENDLESS))
 
 
 def prefers_episodes(analysis: Analysis, source: Source, goal: Goal) -> bool:
@@ -152,4 +157,6 @@ def episodes_are_affordable(analysis: Analysis, goal: Goal) -> bool:
     if spread == math.inf:
         return False
     episodes = 8 * max(spread / goal.aim, (spread / goal.aim / 10) ** 2)
-    return bool(episodes * episode_length(analysis, goal.aim, 0) <= _FREE_EPISODE_STEPS)
+    return bool(
+        episodes * min(_full_length(analysis, goal.aim), 10 * _FIRST_LENGTH) <= _FREE_EPISODE_STEPS
+    )

@@ -1,5 +1,7 @@
 """Takes a batch into the study, once its draws have passed every check."""
 
+from itertools import product, zip_longest
+
 import numpy as np
 
 from bellcert._jobs import combine, renumber
@@ -21,17 +23,16 @@ def absorb(source: Source, setting: Setting, study: Study, position: Position) -
     harvests = [combine(space, parts) for parts in position.harvests]
     wider = space.extended(list(dict.fromkeys(x for part in harvests for x in part.novel)))
     harvests = [renumber(harvest, space, wider) for harvest in harvests]
-    draws = Tally.merge([harvest.tally for harvest in harvests])
+    tallies = [harvest.tally for harvest in harvests]  # merging them would copy the largest
     if isinstance(source, Generative) and not space.closed:
-        wider = _list_support(source, setting, wider, draws)
-    _require_as_declared(source, setting, study, wider, draws)
+        wider = _list_support(source, setting, wider, Tally.merge(tallies))
+    _require_as_declared(source, setting, study, wider, tallies)
     widens = wider is not space or setting.support is not support
     problems = setting.problems(wider) if widens else [each.problem for each in study.asked]
-    for problem in problems:
+    for draws, (problem, policy) in product(tallies, zip_longest(problems, setting.policies)):
         problem.require_live(draws.successor[problem.covered[draws.pair]])
-    asked_again = probe_states(wider.pair_state[draws.pair], draws.count)
-    for policy, problem in zip(setting.policies, problems, strict=False):
         if problem.policy is not None:
+            asked_again = probe_states(wider.pair_state[draws.pair], draws.count)
             require_repeatable(policy, wider, problem.policy[0], asked_again)
 
     if widens:
@@ -57,9 +58,10 @@ def _list_support(source: Generative, setting: Setting, space: Space, draws: Tal
 
 
 def _require_as_declared(
-    source: Source, setting: Setting, study: Study, space: Space, draws: Tally
+    source: Source, setting: Setting, study: Study, space: Space, tallies: list[Tally]
 ) -> None:
-    source.declared.check(space, draws, setting.support)
+    for draws in tallies:
+        source.declared.check(space, draws, setting.support)
     if source.declared.deterministic_rewards:
         earlier = [study.signed(analysis.known.tally) for analysis in study.asked]
-        source.declared.check(space, Tally.merge([*earlier, draws]))
+        source.declared.check(space, Tally.merge([*earlier, *tallies]))

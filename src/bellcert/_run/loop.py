@@ -141,6 +141,9 @@ class Run:
         position.begin(scout(study, self.source, goal) or plan(study, self.source, goal))
         if not position.jobs:
             return "budget"
+        if study.space.closed:  # otherwise scouting plans again before the next check
+            for analysis in study.analyses:
+                analysis.release()
         if len(position.history) == 1:
             self._save()
         return None

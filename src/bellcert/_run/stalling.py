@@ -17,7 +17,9 @@ from bellcert._types import Bools
 
 _PATIENCE = 5_000_000
 _FREE_PATIENCE = 10**13
-_OTHER_VALUE = "use a horizon= or a gamma below 1. A declared support also settles it."
+_OTHER_VALUE = (
+    "use a horizon= or a gamma below 1. A Simulator's or Model's support also settles it."
+)
 _GO_ON = "Set max_samples to keep trying."
 
 

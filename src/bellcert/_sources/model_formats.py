@@ -60,7 +60,12 @@ def table_of_arrays(P: Any, R: Any, layout: str) -> Table:
             "or give the action a reward of -inf to mark it as unavailable."
         )
     kept = offered[entries.row]
-    columns = (state, action, entries.col, entries.data, reward, np.zeros(len(state), bool))
+    # These layouts write the end of the process as a state that stays where it is, unpaid.
+    active = kept & (entries.data != 0) & ((entries.col != state) | (reward != 0))
+    absorbing = (np.bincount(state, active, n_states) == 0) & (
+        np.bincount(state, kept, n_states) > 0
+    )
+    columns = (state, action, entries.col, entries.data, reward, absorbing[entries.col])
     return _table(range(n_states), range(n_actions), *(column[kept] for column in columns))
 
 
