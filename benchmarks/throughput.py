@@ -19,7 +19,7 @@ from publish import publish
 
 import bellcert as bc
 
-STATES, STEPS, SLOW_STEPS, VECTOR_STEPS, UPDATES = 20, 1_000_000, 6000, 50_000_000, 500_000
+STATES, STEPS, SLOW_STEPS, VECTOR_STEPS, UPDATES = 20, 1_000_000, 20_000, 50_000_000, 500_000
 Row = tuple[str, str, str]
 
 

@@ -20,6 +20,7 @@ from bellcert._run.blocks import Drawer, cut_into_blocks, within
 from bellcert._run.opening import Opening
 from bellcert._run.stalling import endless, why_stuck, why_unbounded
 from bellcert._run.workers import Workers
+from bellcert._solve.linear import threads_for
 from bellcert._stopping import has_request, is_met
 
 _SCOUTING_STEPS = 4096
@@ -102,7 +103,7 @@ class Run:
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Ctrl-C waits for the change to finish, and an error marks it as half done."""
-        with _interrupts_held() as interrupts:
+        with _interrupts_held() as interrupts, threads_for(self.study.space.n_states):
             self._intact = False
             yield
             self._intact = True
@@ -206,7 +207,7 @@ class Run:
 
     def _result(self, reason: StopReason) -> Result:
         study = self.study
-        with _interrupts_held():
+        with _interrupts_held(), threads_for(study.space.n_states):
             if self.position.unchecked:
                 self._check()
             met = is_met(study.question, study.standing())

@@ -13,7 +13,7 @@ from bellcert._errors import InputError
 from bellcert._jobs import Harvest
 from bellcert._run.blocks import Block, Drawer
 
-_TASK_SECONDS = 0.2
+_TASK_SECONDS = 0.5
 _RETRIES = 3
 _IDLE_SECONDS = 60
 
@@ -26,6 +26,7 @@ class Workers:
         if executor is not None and self._count > 1:
             raise InputError("Give workers or executor, not both.")
         if hasattr(executor, "get_executor"):  # a Dask client, which would merge identical calls
+            self._count = sum(executor.nthreads().values())
             executor = executor.get_executor(pure=False)
         if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
             raise InputError(

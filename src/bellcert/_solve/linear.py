@@ -2,20 +2,34 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import linalg
+from threadpoolctl import ThreadpoolController
 
 from bellcert._compiled import kernel
 from bellcert._types import Floats, Ints
 
 _DENSE_STATES = 250
+_THREADED_STATES = 600
 _QUICK_ITERATIONS = 50
 _AFFORDABLE_FILL = 2e8
+
+
+def threads_for(size: int) -> AbstractContextManager[object]:
+    """On small systems BLAS threads gain nothing, and then spin on the simulator's cores."""
+    if size > _THREADED_STATES:
+        return nullcontext()
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
+
+
+_libraries = cache(ThreadpoolController)
 
 
 class Rows(NamedTuple):
