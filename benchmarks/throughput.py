@@ -79,13 +79,17 @@ def python_steps() -> Iterator[Row]:
 
 
 def slow_steps() -> Iterator[Row]:
+    from dask import config
     from distributed import Client, LocalCluster
 
     run = partial(evaluate, simulator(slow), SLOW_STEPS)
     one, two = seconds(run, 1), seconds(partial(run, workers=2), 2)
     yield "1 ms steps: speed of 2 workers over one", f"{one / two:.2f}×", "at least 1.8×"
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
+    # Dask's own profiling would take its share of the two cores.
+    watchers = ("worker.profile.enabled", "admin.system-monitor.gil.enabled")
+    quiet = config.set({f"distributed.{name}": False for name in watchers})
+    with quiet, LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
         dask = seconds(partial(run, executor=client), 2)
     yield "1 ms steps: time of Dask over 2 workers", f"{dask / two:.2f}×", "at most 1.1×"
 

@@ -87,7 +87,8 @@ class Analysis:
     """Narrows the bounds of `problem` as draws arrive.
 
     `cautious` picks the policy by its lower bounds, for data that cannot be added to. `pools`
-    says that batches are planned, so the pooled certificate applies.
+    says that batches are planned, so the pooled certificate applies. `just_played` counts the
+    steps of episodes that were bet on since the last check.
     """
 
     def __init__(
@@ -99,6 +100,7 @@ class Analysis:
         self.evidence: Evidence | None = None
         self.views: list[list[tuple[Floats, Backup]]] = []
         self.pooling: Pooling | None = None
+        self.just_played = 0
         self.pose(problem)
 
     def pose(self, problem: Problem) -> None:
@@ -147,7 +149,9 @@ class Analysis:
     def check(self) -> None:
         """Intersect the bounds with all that the certificates now give."""
         problem, known = self.problem, self.known
-        if known.budget.local > -math.inf and problem.live.any():
+        if self._states_can_wait():
+            self.release()
+        elif known.budget.local > -math.inf and problem.live.any():
             self.evidence = evidence = Evidence(problem, known.tally, known.budget.local)
             if problem.returns.horizon is None:
                 self._check_states(evidence)
@@ -155,6 +159,11 @@ class Analysis:
                 self._check_stages(evidence)
         self._check_start()
         self.require_consistent()
+
+    def _states_can_wait(self) -> bool:
+        """While episodes bound the start, the states are checked only as the draws double."""
+        total, steps, self.just_played = self.known.tally.total, self.just_played, 0
+        return steps > 0 and total.bit_length() == (total - steps).bit_length()
 
     def narrow(self, values: Floats, start: Floats) -> None:
         """Take in ceilings from another certificate, and carry them over to the action values."""

@@ -90,6 +90,7 @@ class Study:
         known.played = (harvest.steps, int(harvest.scores.count[0]), harvest.cut)
         if job.stake is not None:
             known.wagers.record(job.stake, harvest.scores)
+            self.analyses[job.analysis].just_played = harvest.steps
 
     def check(self) -> None:
         for analysis in self.asked:

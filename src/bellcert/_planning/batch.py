@@ -23,11 +23,11 @@ _LEAST_GROWTH = 0.02
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-def scout(study: Study, source: Source, goal: Goal) -> list[Job]:
-    """First draws at the pairs that have none."""
+def scout(study: Study, source: Source, goal: Goal, *, midway: bool = False) -> list[Job]:
+    """First draws at the pairs that have none. `midway`, single draws have already been chosen."""
     fresh = np.zeros(study.space.n_pairs, bool)
     for analysis in study.asked:
-        if isinstance(source, Generative) and not prefers_episodes(analysis, source, goal):
+        if midway or not prefers_episodes(analysis, source, goal):
             fresh |= unexplored(analysis, goal.aim)
     return _draws(np.where(study.main.problem.deterministic, 1, _FIRST_DRAWS) * fresh, goal, [])
 
@@ -89,6 +89,8 @@ def _batch_size(study: Study, goal: Goal) -> int:
     work = len(study.main.known.tally) + sum(ledger.weight.size for ledger in study.ledgers) / 10
     haste = 3 if work > 300_000 else 1  # where a check takes long, there are fewer
     most = min(1.0, haste / 10 * math.log2(2 * max(goal.distance, 1)))
+    if work > 3_000_000 and goal.distance > 25:
+        most = 3.0
     growth = min(max((goal.distance - 1) / 2, haste * _LEAST_GROWTH), most)
     return max(math.ceil(growth * goal.samples), 16 if goal.samples else _FIRST_STEPS)
 

@@ -77,7 +77,10 @@ def _baseline(analysis: Analysis, var: float) -> Floats | None:
     played = known.wagers.count[UPPER].sum()
     if start is None or not len(known.tally) or played < 4 * np.count_nonzero(start):
         return None
-    centred = np.where(start > 0, known.estimate - start @ known.estimate, 0)
+    # A state with few draws can have a wild estimate; no return has been further out than this.
+    reach = known.wagers.seen.max(axis=1)
+    lead = np.clip(known.estimate - analysis.start_estimate(), -reach[LOWER], reach[UPPER])
+    centred = np.where(start > 0, lead - start @ lead, 0)
     return centred if start @ centred**2 > var / 2 else None
 
 
@@ -117,6 +120,8 @@ def prefers_episodes(analysis: Analysis, source: Source, goal: Goal) -> bool:
         return False
     if not known.wagers.count.any():
         return goal.samples < _PILOT_STEPS
+    if analysis.evidence is None:  # single draws are planned from a check of the states
+        return True
     # The change to single draws is final, so it waits until it would pay soon and within budget.
     aim = max(goal.aim, known.start.sum() / 16)
     aim *= max(1, _episode_cost(analysis, aim) / (goal.samples + goal.allowance)) ** 0.5

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from bellcert._conclusion import conclude, record_check
 from bellcert._errors import MAX_SAMPLES, AssumptionError, InputError
-from bellcert._jobs import combine
+from bellcert._jobs import Draws, combine
 from bellcert._planning.batch import plan, scout
 from bellcert._planning.goal import Goal, next_goal
 from bellcert._report.progress import Show
@@ -87,8 +87,9 @@ class Run:
             if not self._draw():
                 return "budget"
             with self._changing():
+                drew_pairs = any(isinstance(job, Draws) for job in self.position.jobs)
                 absorb(self.source, self.opening.setting, self.study, self.position)
-                if not self._scouting():
+                if not (drew_pairs and self._scouting()):
                     self._check()
                     reason = self._verdict() or self._prepare()
         return reason
@@ -142,9 +143,8 @@ class Run:
         position.begin(scout(study, self.source, goal) or plan(study, self.source, goal))
         if not position.jobs:
             return "budget"
-        if study.space.closed:  # otherwise scouting plans again before the next check
-            for analysis in study.analyses:
-                analysis.release()
+        for analysis in study.analyses:
+            analysis.release()
         if len(position.history) == 1:
             self._save()
         return None
@@ -154,7 +154,7 @@ class Run:
         position = self.position
         overdue = position.unchecked > max(_SCOUTING_STEPS, position.samples / 4)
         if not (self.study.space.closed or overdue):
-            position.begin(scout(self.study, self.source, self._goal()))
+            position.begin(scout(self.study, self.source, self._goal(), midway=True))
         return bool(position.jobs)
 
     def _draw(self) -> bool:
