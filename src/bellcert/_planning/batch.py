@@ -89,8 +89,6 @@ def _batch_size(study: Study, goal: Goal) -> int:
     work = len(study.main.known.tally) + sum(ledger.weight.size for ledger in study.ledgers) / 10
     haste = 3 if work > 300_000 else 1  # where a check takes long, there are fewer
     most = min(1.0, haste / 10 * math.log2(2 * max(goal.distance, 1)))
-    if work > 3_000_000 and goal.distance > 25:
-        most = 3.0
     growth = min(max((goal.distance - 1) / 2, haste * _LEAST_GROWTH), most)
     return max(math.ceil(growth * goal.samples), 16 if goal.samples else _FIRST_STEPS)
 
