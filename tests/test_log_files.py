@@ -14,7 +14,8 @@ from test_log_steps import cells
 
 import bellcert as bc
 from bellcert._logs import files
-from bellcert._logs.distinct import Distinct
+from bellcert._logs.distinct import keys_of
+from bellcert._numbering import Numbering
 
 CLEAN = """\
 state,action,reward,next_state,terminated
@@ -317,6 +318,8 @@ def test_a_small_table_as_text(tmp_path):
 def test_distinct_values_get_distinct_numbers_across_batches(size, stride, as_text):
     values = pl.Series(np.random.default_rng(size).integers(size, size=2 * size) * stride)
     values = values.cast(pl.String) if as_text else values
-    distinct = Distinct()
-    numbers = np.concatenate([distinct(values[:size])[0], distinct(values[size:])[0]])
+    numbering = Numbering()
+    numbers = np.concatenate(
+        [numbering(keys_of(half))[0] for half in (values[:size], values[size:])]
+    )
     assert values.unique(maintain_order=True).gather(numbers).equals(values)

@@ -1,6 +1,8 @@
 """Which steps, states and episodes the rows of a log stand for."""
 
 from collections import Counter
+from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bellcert as bc
+from bellcert._logs import files, passes
 from bellcert._types import END
 
 
@@ -301,3 +304,56 @@ def test_both_forms_in_any_order_match_a_count_by_hand(paths, random):
         assert episodes(log) == sorted(returns)
         assert starts(log) == Counter(steps[0][0] for steps, _ in paths)
         assert log.states == sorted(log.states)
+
+
+def all_that_is_read(frame, **options):
+    try:
+        log = bc.read_log(frame, reward_range=(0, 1), **options)
+    except bc.InputError as error:
+        return str(error)
+    counts = {cell: (n, round(mean, 9)) for cell, (n, mean) in cells(log).items()}
+    whole = log.episodes(0.5, 3) and episodes(log, horizon=3)
+    return counts, whole, log.first_states is not None and starts(log), log.notes
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10**6),
+    batch_rows=st.integers(1, 9),
+    fault=st.sampled_from([None, "row lost", "row moved", "row twice", "slower clock"]),
+    ends=st.sampled_from([None, "terminal"]),
+    repeated_times=st.sampled_from([None, "last"]),
+)
+def test_episodes_read_in_turn_are_read_as_if_all_at_once(seed, batch_rows, fault, **options):
+    rng, rows = np.random.default_rng(seed), []
+    for episode in range(6):
+        path, tick = rng.integers(3, size=rng.integers(2, 6)), 1
+        if fault == "slower clock" and episode > 3:
+            tick = 2
+        for time, (state, entered) in enumerate(pairwise(path)):
+            last = time == len(path) - 2 and rng.random() < 0.7
+            action, reward = rng.integers(1 + episode // 2), rng.integers(3) / 2
+            rows.append((episode, tick * time, state, action, reward, entered, last))
+    chosen = rng.integers(len(rows))
+    if fault in ("row moved", "row twice"):
+        rows.append(rows[chosen])
+    if fault in ("row moved", "row lost"):
+        del rows[chosen]
+    names = ["episode", "time", "state", "action", "reward", "next_state", "terminated"]
+    frame = pl.DataFrame([tuple(map(float, row)) for row in rows], names, orient="row")
+
+    with mock.patch.object(files, "BATCH_ROWS", batch_rows):
+        in_turn = all_that_is_read(frame, **options)
+    with mock.patch.object(passes, "whole_episodes", side_effect=passes.Scattered):
+        assert in_turn == all_that_is_read(frame, **options)
+
+
+@pytest.mark.parametrize("decimals", [1, 15])
+def test_whole_episodes_in_order_are_never_all_held(monkeypatch, decimals):
+    monkeypatch.setattr(files, "BATCH_ROWS", 10_001)
+    monkeypatch.delattr(passes.Reader, "_all_at_once")
+    reward = np.random.default_rng(0).random(30_000).round(decimals)
+    episode, state = np.divmod(np.arange(30_000), 3)
+    columns = {"episode": episode, "state": state, "next_state": state + 1, "reward": reward}
+    log = bc.read_log(pl.DataFrame(columns), reward_range=(0, 1), ends="terminal")
+    assert log.episodes(0.5, None).total == pytest.approx(reward.reshape(-1, 3) @ [1, 0.5, 0.25])

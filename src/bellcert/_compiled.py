@@ -10,10 +10,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function, **options: Any) -> _Function:
     """Compile on first use, serially and with IEEE arithmetic, and cache the machine code."""
+    options |= {"error_model": "numpy", "nogil": True}
     try:
-        compiled = numba.njit(cache=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the package folder nor the user's cache is writable
-        compiled = numba.njit(error_model="numpy", **options)(function)
+        compiled = numba.njit(**options)(function)
     return cast(_Function, compiled)
 
 

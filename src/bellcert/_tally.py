@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from bellcert._compiled import kernel
 from bellcert._errors import MAX_CELLS, require_within
+from bellcert._numbering import Numbering
 from bellcert._types import Bools, Floats, Ints
 
 _OUTCOME_BITS = 32
 _OUTCOME_MASK = (1 << _OUTCOME_BITS) - 1
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,18 @@ class Tally:
     @staticmethod
     def of_rows(pair: Ints, successor: Ints, reward: Floats) -> "Tally":
         """The tally of single draws."""
-        key, count, moments = _tally_rows(_pack(pair, successor), _plain(reward, float))
-        order = key.argsort()
-        mean, squares, low, high = moments.take(order, axis=1)
-        return Tally(
-            key[order], count[order], mean, squares, low, high, np.zeros(len(key), np.float32)
-        )
+        return Tally.of_traced_rows(pair, successor, reward)[0]
+
+    @staticmethod
+    def of_traced_rows(pair: Ints, successor: Ints, reward: Floats) -> tuple["Tally", Ints, Ints]:
+        """The tally, its keys in order of arrival, and each draw's place among those."""
+        cells = Numbering()
+        places, firsts = cells(packed(pair, successor))
+        order = cells.keys.argsort()
+        count, mean, squares, low, high = _moments(places, _plain(reward, float), firsts, order)
+        residue = np.zeros(len(order), np.float32)
+        tally = Tally(cells.keys[order], count.astype(np.int64), mean, squares, low, high, residue)
+        return tally, cells.keys, places
 
     @staticmethod
     def of_cells(
@@ -74,7 +80,7 @@ class Tally:
         mean, squares, low, high = (_plain(column, float) for column in moments)
         residue = np.zeros(len(mean), np.float32)
         cells = Tally(
-            _pack(pair, successor), _plain(count, np.int64), mean, squares, low, high, residue
+            packed(pair, successor), _plain(count, np.int64), mean, squares, low, high, residue
         )
         return _folded([cells.select(cells.count > 0)])
 
@@ -112,12 +118,19 @@ class Tally:
 
     def renumbered(self, pair: Ints, successor: Ints) -> "Tally":
         """The same draws, with each cell moved to the given pair and next state."""
-        return _folded([replace(self, key=_pack(pair, successor))])
+        return _folded([replace(self, key=packed(pair, successor))])
 
     def negated(self) -> "Tally":
         return Tally(
             self.key, self.count, -self.mean, self.squares, -self.high, -self.low, -self.residue
         )
+
+
+def packed(pair: Ints, successor: Ints) -> Ints:
+    key: Ints = np.left_shift(pair, _OUTCOME_BITS, dtype=np.int64)
+    key += successor
+    key += 1
+    return key
 
 
 def pair_of(key: Ints) -> Ints:
@@ -131,13 +144,6 @@ def successor_of(key: Ints) -> Ints:
 def _plain(column: NDArray[Any], dtype: type) -> NDArray[Any]:
     """Numba would compile a kernel anew for an array that is strided or read-only."""
     return np.require(column, dtype, ("C", "W"))
-
-
-def _pack(pair: Ints, successor: Ints) -> Ints:
-    key: Ints = np.left_shift(pair, _OUTCOME_BITS, dtype=np.int64)
-    key += successor
-    key += 1
-    return key
 
 
 def _columns(tally: Tally) -> list[NDArray[Any]]:
@@ -184,34 +190,26 @@ def _fold(
 
 
 @kernel
-def _tally_rows(key: Ints, reward: Floats) -> tuple[Ints, Ints, Floats]:
-    """Group rows in a hash table with linear probing. Cells come out in order of arrival."""
-    bits = 1
-    while 1 << bits < 2 * len(key):
-        bits += 1
-    slots = np.zeros(1 << bits, np.int32)  # one more than the cell's number; 0 is free
-    keys, counts = np.empty(len(key), np.int64), np.empty(len(key), np.int64)
-    out = np.empty((len(key), 5))  # the mean is kept relative to the last column, the first reward
-    size = 0
-    for row in range(len(key)):
-        slot = np.int64((np.uint64(key[row]) * _GOLDEN_RATIO) >> np.uint64(64 - bits))
-        while slots[slot] and keys[slots[slot] - 1] != key[row]:
-            slot = (slot + 1) & (len(slots) - 1)
-        value = reward[row]
-        if not slots[slot]:
-            keys[size], counts[size] = key[row], 0
-            out[size, 0] = out[size, 1] = 0.0
-            out[size, 2] = out[size, 3] = out[size, 4] = value
-            size += 1
-            slots[slot] = size
-        cell = slots[slot] - 1
-        counts[cell] += 1
-        shift = (value - out[cell, 4]) - out[cell, 0]
+def _moments(cells: Ints, reward: Floats, firsts: Ints, order: Ints) -> Floats:
+    """The rows count, mean, squares, low and high, for the cells in `order`, by Welford's method.
+
+    A running mean is kept relative to its cell's first reward, so that an offset costs no digits.
+    """
+    running = np.zeros((len(firsts), 6))
+    for cell, row in enumerate(firsts):
+        running[cell, 3] = running[cell, 4] = running[cell, 5] = reward[row]
+    for row, cell in enumerate(cells):
+        running[cell, 0] += 1
+        shift = (reward[row] - running[cell, 5]) - running[cell, 1]
         if shift != 0:
-            out[cell, 0] += shift / counts[cell]
-            out[cell, 1] += shift * shift * (1 - 1 / counts[cell])
-            out[cell, 2] = min(out[cell, 2], value)
-            out[cell, 3] = max(out[cell, 3], value)
-    for cell in range(size):
-        out[cell, 0] += out[cell, 4]
-    return keys[:size], counts[:size], out[:size, :4].T
+            step = shift / running[cell, 0]
+            running[cell, 1] += step
+            running[cell, 2] += shift * (shift - step)
+            running[cell, 3] = min(running[cell, 3], reward[row])
+            running[cell, 4] = max(running[cell, 4], reward[row])
+    moments = np.empty((5, len(order)))
+    for place, cell in enumerate(order):
+        for moment in range(5):
+            moments[moment, place] = running[cell, moment]
+        moments[1, place] += running[cell, 5]
+    return moments

@@ -7,18 +7,16 @@ import numpy as np
 
 from bellcert._logs.cells import Cells, Transitions
 from bellcert._logs.labels import BLANK
-from bellcert._logs.log import Log, Trace
+from bellcert._logs.log import Log
 from bellcert._logs.rewards import Rule, pay
-from bellcert._logs.rows import Rows
 from bellcert._logs.steps import Endings, Outline
+from bellcert._logs.trace import Trace
 from bellcert._space import Space
 from bellcert._types import END, Bools, Ints, Label
 
 
-def assemble(
-    cells: Cells, steps: Rows | None, outline: Outline, endings: Endings, rule: Rule | None
-) -> Log:
-    """The log of all that `cells` has tallied. `steps` holds the same, if it has an order."""
+def assemble(cells: Cells, outline: Outline, endings: Endings, rule: Rule | None) -> Log:
+    """The log of all that `cells` has tallied."""
     seen, tally = cells.transitions(), cells.tally()
     first = np.empty(0, np.int64) if outline.first is None else outline.first
     space, place, action, visited = _space(cells, seen, first, endings)
@@ -31,13 +29,9 @@ def assemble(
         tally = replace(tally, mean=paid, low=paid, high=paid)
 
     trace = None
-    if steps is not None and outline.ordered:
-        cell = cells.locate(steps)
-        reward = steps["reward"] if rule is None else tally.mean[cell]
-        pairs, successors = pair.astype(np.int32)[cell], successor.astype(np.int32)[cell]
-        trace = Trace(
-            pairs, successors, reward, steps["begins"], outline.lengths, outline.terminated
-        )
+    if outline.ordered:
+        stretches = cells.take_stretches()
+        trace = Trace(stretches, pair, successor, tally.mean, outline.lengths, outline.terminated)
     tally = tally.renumbered(pair, successor)
     cells.declared.check(space, tally)
     first_states = np.bincount(place[first], minlength=space.n_states) if len(first) else None

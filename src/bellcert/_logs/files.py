@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import fastexcel
 import polars as pl
@@ -24,6 +24,7 @@ _HEADER_SEARCH_ROWS = 100
 _SEPARATORS = ",;\t|"
 _UNREADABLE = (OSError, EOFError, csv.Error, pl.exceptions.PolarsError, fastexcel.FastExcelError)
 
+_Batch = TypeVar("_Batch")
 Read = Callable[[list[int]], Iterator[pl.DataFrame]]
 
 
@@ -49,12 +50,10 @@ class Sheet:
     read: Read
 
     def batches(self, positions: list[int]) -> Iterator[tuple[int, pl.DataFrame]]:
-        """Each batch with the number of its first row. The next one is read meanwhile."""
-        row, frames = self.first_row, self.read(positions)
-        with _reading(self.name), ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(next, frames, None)
-            while (frame := ahead.result()) is not None:
-                ahead = reader.submit(next, frames, None)
+        """Each batch with the number of its first row."""
+        row = self.first_row
+        with _reading(self.name), read_ahead(self.read(positions)) as frames:
+            for frame in frames:
                 yield row, frame
                 row += frame.height
 
@@ -99,6 +98,20 @@ def read_text_table(path: str | os.PathLike[str], *, encoding: str = "utf-8") ->
         text = pl.concat(frames).select(pl.all().cast(pl.String).str.strip_chars())
     text.columns = names
     return text.select(pl.all().replace("", None)).filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+@contextmanager
+def read_ahead(batches: Iterator[_Batch]) -> Iterator[Iterator[_Batch]]:
+    """The same batches, of which another thread prepares the next while one is in use."""
+
+    def prepared() -> Iterator[_Batch]:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
+
+    with ThreadPoolExecutor(1) as thread:
+        yield prepared()
 
 
 def plain_name(name: str) -> str:

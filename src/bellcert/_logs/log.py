@@ -2,34 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-import numpy as np
-
-from bellcert._compiled import kernel
-from bellcert._logs.markov import Facts, dependence
-from bellcert._logs.order import before, depths
+from bellcert._logs.markov import dependence
+from bellcert._logs.trace import Trace
 from bellcert._sources.declared import Declared
 from bellcert._sources.recorded import Episodes, Recorded
 from bellcert._space import Space
 from bellcert._tally import Tally
-from bellcert._types import Bools, Floats, Ints, Label
-
-_NO_PAST = -1
-
-
-class Trace(NamedTuple):
-    """The steps in order. Each follows the one before it, except where `begins` is set.
-
-    `lengths` and `terminated` describe the episodes, and are None unless those are whole.
-    """
-
-    pair: Ints
-    successor: Ints
-    reward: Floats
-    begins: Bools
-    lengths: Ints | None
-    terminated: Bools | None
+from bellcert._types import Bools, Ints, Label
 
 
 @dataclass(eq=False, repr=False)
@@ -78,12 +58,7 @@ class Log(Recorded):
         return f"<Log: {', '.join(parts)}>"
 
     def episodes(self, gamma: float, horizon: int | None) -> Episodes | None:
-        trace = self._trace
-        if trace is None or trace.lengths is None or trace.terminated is None:
-            return None
-        steps = np.minimum(trace.lengths, min(horizon or self.samples, self.samples))
-        totals = _returns(trace.reward, trace.lengths, steps, float(gamma))
-        return Episodes(totals, steps, trace.terminated & (steps == trace.lengths))
+        return None if self._trace is None else self._trace.episodes(gamma, horizon)
 
     def markov_failure(self, *, by_action: bool) -> str | None:
         by_action = by_action or self.space.is_chain
@@ -92,23 +67,7 @@ class Log(Recorded):
         return self._failures.get(by_action)
 
     def _test_markov(self, trace: Trace, by_action: bool) -> str | None:
-        space = self.space
-        state = space.pair_state.astype(np.int32)[trace.pair]
-        pairs = Facts(trace.pair, space.describe)
-        if not by_action:
-            pairs = Facts(state, lambda number: f"state {space.states[number]!r}")
-        pasts = [
-            _previous(state, trace.begins, "state", space.states),
-            Facts(np.frexp(depths(trace.begins))[1].astype(np.int8), _describe_stage),
-        ]
-        if not space.is_chain:
-            action = space.pair_action.astype(np.int32)[trace.pair]
-            pasts.append(_previous(action, trace.begins, "action", space.actions))
-        outcomes = [
-            Facts(trace.successor, space.describe_outcome),
-            _high(pairs.codes, trace.reward),
-        ]
-        if (found := dependence(pairs, pasts, outcomes)) is None:
+        if (found := dependence(trace, self.space, self.tally, by_action)) is None:
             return None
         if by_action:
             return f"The states are not Markov: {found}. Add what is missing to the state."
@@ -116,33 +75,3 @@ class Log(Recorded):
             f"The states are not Markov under the logged behaviour: {found}. Add what is missing "
             "to the state or, if the behaviour changed or had a memory, evaluate a policy."
         )
-
-
-def _previous(codes: Ints, begins: Bools, kind: str, labels: Sequence[Label]) -> Facts:
-    def describe(code: int) -> str:
-        return "that began an episode" if code == _NO_PAST else f"after {kind} {labels[code]!r}"
-
-    return Facts(np.where(begins, _NO_PAST, before(codes)), describe)
-
-
-def _describe_stage(bits: int) -> str:
-    """For the bit length of a step's depth."""
-    first, last = (1 << bits) // 2 + 1, 1 << bits
-    places = f"place {last}" if first == last else f"places {first:,} to {last:,}"
-    return f"at {places} of an episode"
-
-
-def _high(pair: Ints, reward: Floats) -> Facts:
-    mean = np.bincount(pair, reward) / np.maximum(np.bincount(pair), 1)
-    words = ("a reward of at most its mean", "a reward above its mean")
-    return Facts((reward > mean[pair]).view(np.int8), words.__getitem__)
-
-
-@kernel
-def _returns(reward: Floats, lengths: Ints, steps: Ints, gamma: float) -> Floats:
-    totals, start = np.zeros(len(lengths)), 0
-    for episode in range(len(lengths)):
-        for row in range(start + steps[episode] - 1, start - 1, -1):
-            totals[episode] = reward[row] + gamma * totals[episode]
-        start += lengths[episode]
-    return totals

@@ -8,47 +8,96 @@ bound covers all tables. Unlike χ², this stays conservative when most cells ar
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.special import xlogy
 
-from bellcert._types import Floats, Ints
+from bellcert._logs.order import before, depths
+from bellcert._logs.trace import Past, Trace
+from bellcert._space import Space
+from bellcert._tally import Tally
+from bellcert._types import Bools, Floats, Ints, Label
 
 FALSE_ALARM = 1e-4
+_REWARDS = ("a reward of at most its mean", "a reward above its mean")
 
 
-class Facts(NamedTuple):
-    """One integer for each step, and the words for such an integer."""
+class _Words(NamedTuple):
+    """The words for each number of a pair, a past and an outcome."""
 
-    codes: Ints
-    describe: Callable[[int], str]
+    pair: Callable[[int], str]
+    past: Callable[[int], str]
+    outcome: Callable[[int], str]
 
 
-def dependence(pairs: Facts, pasts: list[Facts], outcomes: list[Facts]) -> str | None:
-    """The strongest dependence of an outcome on a past, in words, if chance cannot explain it."""
-    strongest, words, n_tables = 0.0, None, 0
-    named = {f"outcome {i}": outcome for i, outcome in enumerate(outcomes)}
-    steps = pl.DataFrame({"pair": pairs.codes} | {name: o.codes for name, o in named.items()})
-    for past in pasts:
-        counts = steps.with_columns(past=past.codes).group_by(pl.all()).len()
-        for name, outcome in named.items():
-            tables = _tables(counts.rename({name: "outcome"}))
+def dependence(trace: Trace, space: Space, tally: Tally, by_action: bool) -> str | None:
+    """The strongest dependence of an outcome on a past, in words, if chance cannot explain it.
+
+    Without `by_action`, all of a state's pairs count as one.
+    """
+    merged = np.arange(space.n_pairs) if by_action else space.pair_state
+
+    def describe_pair(number: int) -> str:
+        return space.describe(number) if by_action else f"state {space.states[number]!r}"
+
+    pair, drawn = merged[trace.pair], merged[tally.pair]
+    paid, draws = np.bincount(drawn, tally.count * tally.mean), np.bincount(drawn, tally.count)
+    mean = paid[pair] / draws[pair]
+
+    strongest, sentence, n_tables = 0.0, None, 0
+    for past_of, describe_past in _pasts(trace, space):
+        cell, high, past, count = trace.histories(past_of, mean)
+        counts = pl.DataFrame({"pair": pair[cell], "past": past, "count": count})
+        for outcome, describe_outcome in (
+            (trace.successor[cell], space.describe_outcome),
+            (high, _REWARDS.__getitem__),
+        ):
+            tables = _tables(counts.with_columns(outcome=outcome))
             n_tables += _count_tables(tables)
             evidence = _evidence(tables)
             if evidence.max() > strongest:
                 strongest, table = evidence.max(), tables.row(int(evidence.argmax()), named=True)
-                words = _sentence(table, pairs, past, outcome)
-    return words if strongest > math.log(max(n_tables, 1) / FALSE_ALARM) else None
+                sentence = _sentence(table, _Words(describe_pair, describe_past, describe_outcome))
+    return sentence if strongest > math.log(max(n_tables, 1) / FALSE_ALARM) else None
+
+
+def _pasts(trace: Trace, space: Space) -> Iterator[tuple[Past, Callable[[int], str]]]:
+    yield _previous(space.pair_state[trace.pair], "state", space.states)
+    yield (lambda _, begins: np.frexp(depths(begins))[1]), _describe_stage
+    if not space.is_chain:
+        yield _previous(space.pair_action[trace.pair], "action", space.actions)
+
+
+def _previous(
+    of_cell: Ints, kind: str, labels: Sequence[Label]
+) -> tuple[Past, Callable[[int], str]]:
+    """The label of the step before, counted from 1."""
+    numbers = (of_cell + 1).astype(np.int32)
+
+    def past(cell: Ints, begins: Bools) -> Ints:
+        return np.where(begins, 0, before(numbers[cell]))
+
+    def describe(number: int) -> str:
+        return f"after {kind} {labels[number - 1]!r}" if number else "that began an episode"
+
+    return past, describe
+
+
+def _describe_stage(bits: int) -> str:
+    """For the bit length of a step's depth."""
+    first, last = (1 << bits) // 2 + 1, 1 << bits
+    places = f"place {last}" if first == last else f"places {first:,} to {last:,}"
+    return f"at {places} of an episode"
 
 
 def _tables(counts: pl.DataFrame) -> pl.DataFrame:
     both = pl.col("both")
     return (
         counts.group_by("pair", "past", "outcome")
-        .agg(both=pl.col("len").cast(pl.Int64).sum())
+        .agg(both=pl.col("count").sum())
         .sort("pair", "past", "outcome")
         .with_columns(
             with_past=both.sum().over("pair", "past"),
@@ -82,11 +131,11 @@ def _fit(hits: Floats, trials: Floats) -> Floats:
     return fit
 
 
-def _sentence(table: Mapping[str, int], pairs: Facts, past: Facts, outcome: Facts) -> str:
+def _sentence(table: Mapping[str, int], words: _Words) -> str:
     hits, trials = table["both"], table["with_past"]
     other_hits, other_trials = table["with_outcome"] - hits, table["total"] - trials
     return (
-        f"{pairs.describe(table['pair'])} gave {outcome.describe(table['outcome'])} in "
-        f"{hits:,} of {trials:,} steps {past.describe(table['past'])}, but in {other_hits:,} of "
+        f"{words.pair(table['pair'])} gave {words.outcome(table['outcome'])} in "
+        f"{hits:,} of {trials:,} steps {words.past(table['past'])}, but in {other_hits:,} of "
         f"the other {other_trials:,}"
     )

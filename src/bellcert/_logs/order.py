@@ -1,5 +1,7 @@
 """Puts rows in the order of their episodes, and settles what that order leaves open."""
 
+from collections.abc import Iterable, Iterator
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,50 @@ from bellcert._space import pointer
 from bellcert._types import Bools, Ints
 
 
+class Scattered(Exception):
+    """The log cannot be read a few episodes at a time."""
+
+
+def whole_episodes(batches: Iterable[Rows]) -> Iterator[Rows]:
+    """The same rows, in batches that split no episode, if each episode's rows are together."""
+    held: list[Rows] = []
+    latest = 0
+    for rows in filter(len, batches):
+        episode = rows["episode"]  # numbered in order of first appearance
+        if episode[0] < latest or (episode[1:] < episode[:-1]).any():
+            raise Scattered
+        head = int(np.searchsorted(episode, latest, "right"))
+        if head < len(rows) and held:
+            yield Rows.join([*held, rows.between(0, head)])
+            held, rows = [], rows.between(head, len(rows))
+        held.append(rows)
+        latest = episode[-1]
+    if not held:
+        raise Scattered
+    yield Rows.join(held)
+
+
+def whole_runs(rows: Rows, size: int) -> Iterator[Rows]:
+    """Sorted rows in batches of about `size`, each of which "begins" an episode."""
+    starts = np.append(np.flatnonzero(rows["begins"]), len(rows))
+    cuts = starts[np.searchsorted(starts, [*range(0, len(rows), size), len(rows)])]
+    return starmap(rows.between, pairwise(np.unique(cuts)))
+
+
 def sort_rows(rows: Rows, repeated_times: str | None) -> None:
     """Sort by episode and time, and add "begins", which marks each episode's first row."""
     episode = rows.arrays.pop("episode", np.zeros(len(rows), np.int32))
-    starts = pointer(episode, 0)
-    order = _grouped(episode.astype(np.int32, copy=False), starts)
-    if "time" in rows:
-        wide = np.promote_types(rows["time"].dtype, np.int32)  # fewer kernels to compile
-        _sort_runs(order, starts, rows["time"].astype(wide, copy=False))
-    rows.keep(order)
-    rows["begins"] = np.zeros(len(rows), bool)
-    rows["begins"][starts[:-1]] = True
+    if not _is_sorted(episode, rows.arrays.get("time")):
+        episode = (episode - episode.min()).astype(np.int32, copy=False)
+        starts = pointer(episode, 0)
+        order = _grouped(episode, starts)
+        if "time" in rows:
+            wide = np.promote_types(rows["time"].dtype, np.int32)  # fewer kernels to compile
+            _sort_runs(order, starts, rows["time"].astype(wide, copy=False))
+        rows.keep(order)
+        episode = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+    rows["begins"] = episode != before(episode)
+    rows["begins"][:1] = True
     if "time" in rows:
         _settle_repeated_times(rows, repeated_times)
 
@@ -46,12 +81,17 @@ def settle_late_rows(rows: Rows, closes: Bools, after_terminal: str | None) -> N
         rows.keep(~(late & rows["terminal"]))  # a stay in a terminal state is not a new episode
 
 
-def skipped_steps(rows: Rows) -> Bools:
-    """Where times count steps (most go up by 1): the rows that come after a jump."""
-    jump = np.diff(rows["time"], prepend=rows["time"][:1])
+def counts_steps(rows: Rows) -> bool:
+    """Whether times that are numbers mostly go up by 1, so that a jump shows a missing step."""
     within = ~rows["begins"]
-    counts_steps = 2 * np.count_nonzero(within & (jump == 1)) > np.count_nonzero(within)
-    skipped: Bools = within & (jump != 1) & (jump != 0) & counts_steps
+    single = within & (rows["time"] - before(rows["time"]) == 1)
+    return bool(2 * np.count_nonzero(single) > np.count_nonzero(within))
+
+
+def skipped_steps(rows: Rows) -> Bools:
+    """Where times count steps: the rows that come after a jump."""
+    jump = rows["time"] - before(rows["time"])
+    skipped: Bools = ~rows["begins"] & (jump != 1) & (jump != 0)
     return skipped
 
 
@@ -70,6 +110,12 @@ def depths(begins: Bools) -> Ints:
     places = np.arange(len(begins), dtype=np.int32)
     places -= np.maximum.accumulate(places * begins)
     return places
+
+
+def _is_sorted(episode: Ints, time: NDArray[Any] | None) -> bool:
+    if (episode[1:] < episode[:-1]).any():
+        return False
+    return time is None or not ((time[1:] < time[:-1]) & (episode[1:] == episode[:-1])).any()
 
 
 def _settle_repeated_times(rows: Rows, repeated_times: str | None) -> None:

@@ -1,26 +1,21 @@
 """`read_log`: from a table of recorded steps to a `Log`."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from bellcert._errors import InputError
 from bellcert._logs.assemble import assemble
 from bellcert._logs.cells import Cells
 from bellcert._logs.columns import column_names, find_columns
-from bellcert._logs.files import BATCH_ROWS, Sheet, open_sheet
+from bellcert._logs.files import Sheet, open_sheet
 from bellcert._logs.labels import Vocabulary
 from bellcert._logs.log import Log
 from bellcert._logs.notes import column_notes, label_notes
-from bellcert._logs.order import sort_rows
+from bellcert._logs.passes import Reader
 from bellcert._logs.rewards import implied_range
-from bellcert._logs.rows import Parser, Rows
-from bellcert._logs.steps import (
-    Endings,
-    Outline,
-    check_transitions,
-    link_sequences,
-    link_transitions,
-)
+from bellcert._logs.rows import Parser
+from bellcert._logs.steps import Endings
 from bellcert._logs.values import Times
 from bellcert._sources.declared import Declared
 from bellcert._space import Labels, Space, preview
@@ -117,46 +112,11 @@ def read_log(
     )
     times = Times(time_format, decimal)
     batches = Parser(table, parts, state_codes, action_codes, times, decimal)
-    cells = Cells(state_codes, action_codes, declared)
-
-    if "next_state" in parts and "episode" not in parts:
-        steps, outline = None, _tally_stream(batches, endings, cells)
-    else:
-        steps, outline = _ordered_steps(batches, parts, endings, times, repeated_times)
-        for batch in steps.split(BATCH_ROWS):
-            cells.add(batch)
-    log = assemble(cells, steps, outline, endings, rewards)
+    new_cells = partial(Cells, state_codes, action_codes, declared)
+    cells, outline = Reader(batches, parts, endings, times, repeated_times, new_cells).read()
+    log = assemble(cells, outline, endings, rewards)
     log.notes = (*column_notes(table, parts, log), *log.notes, *label_notes(log, terminal, rewards))
     return log
-
-
-def _tally_stream(batches: Iterable[Rows], endings: Endings, cells: Cells) -> Outline:
-    """Rows with no order need no memory but the tally's."""
-    if endings.ends == "terminal":
-        raise InputError(
-            "ends='terminal' needs each episode's last row, which counts and rows with no episode "
-            "do not show. Use a terminated column or terminal_states=."
-        )
-    for rows in batches:
-        cells.add(check_transitions(rows, endings))
-    return Outline()
-
-
-def _ordered_steps(
-    batches: Iterable[Rows],
-    parts: Mapping[str, int],
-    endings: Endings,
-    times: Times,
-    repeated_times: str | None,
-) -> tuple[Rows, Outline]:
-    if "next_state" in parts:
-        batches = (check_transitions(rows, endings) for rows in batches)
-    rows = Rows.join(batches)
-    sort_rows(rows, repeated_times)
-    counted = bool(times.are_numbers)
-    if "next_state" in parts:
-        return rows, link_transitions(rows, endings, counted)
-    return rows, link_sequences(rows, endings, counted, marked="episode" in parts)
 
 
 def _as_list(labels: Any) -> list[Label]:

@@ -11,10 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bellcert._errors import InputError
-from bellcert._logs.distinct import Coder, Distinct
+from bellcert._logs.distinct import Coder, keys_of
 from bellcert._logs.files import Sheet, is_blank
 from bellcert._logs.labels import BLANK, Vocabulary
 from bellcert._logs.values import BadValue, Numbers, Times, flag, refuse
+from bellcert._numbering import Numbering
 from bellcert._types import Bools, Ints
 
 
@@ -30,11 +31,11 @@ class Rows:
 
     @staticmethod
     def join(batches: Iterable["Rows"]) -> "Rows":
-        """All of at least one batch, in as little memory as holds them exactly."""
+        """All of at least one batch."""
         parts: dict[str, list[NDArray[Any]]] = {}
         for rows in batches:
             for part, array in rows.arrays.items():
-                parts.setdefault(part, []).append(_narrowed(array))
+                parts.setdefault(part, []).append(array)
         return Rows(rows.sheet, {part: np.concatenate(parts.pop(part)) for part in list(parts)})
 
     def __len__(self) -> int:
@@ -54,9 +55,11 @@ class Rows:
         for part, array in self.arrays.items():
             self[part] = array[chosen]
 
-    def split(self, size: int) -> Iterator["Rows"]:
-        for start in range(0, len(self), size):
-            yield Rows(self.sheet, {p: a[start : start + size] for p, a in self.arrays.items()})
+    def between(self, start: int, stop: int) -> "Rows":
+        return Rows(self.sheet, {part: array[start:stop] for part, array in self.arrays.items()})
+
+    def narrowed(self) -> "Rows":
+        return Rows(self.sheet, {part: narrowed(array) for part, array in self.arrays.items()})
 
     def refuse(self, wrong: Bools, complaint: str, kind: type[InputError] = InputError) -> None:
         if wrong.any():
@@ -76,7 +79,7 @@ class Parser:
         decimal: str | None,
     ) -> None:
         self._sheet, self._positions = sheet, positions
-        self._ids = Distinct()
+        self._ids = Numbering()
         rewards, counts = Numbers(decimal), Numbers(decimal)
         self._readers: dict[str, Callable[[pl.Series], NDArray[Any]]] = {
             "state": Coder(states.code),
@@ -144,7 +147,7 @@ class Parser:
         """Equal integers for equal ids. There may be millions, so Python sees none of them."""
         refuse(is_blank(column), "but every row needs its episode. Fill it in")
         ids = column.str.strip_chars() if column.dtype == pl.String else column
-        return self._ids(ids)[0]
+        return self._ids(keys_of(ids))[0]
 
 
 def _flags(coder: Coder, column: pl.Series) -> NDArray[Any]:
@@ -158,7 +161,8 @@ def _filled_rows(frame: pl.DataFrame) -> Bools | None:
     return ~reduce(operator.and_, map(is_blank, frame)).to_numpy()
 
 
-def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+def narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """Integers in as little memory as holds them."""
     if array.dtype.kind in "iu" and len(array):
         return array.astype(np.min_scalar_type(min(int(array.min()), -int(array.max()) - 1)))
     return array

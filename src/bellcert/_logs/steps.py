@@ -70,7 +70,7 @@ def check_transitions(rows: Rows, endings: Endings) -> Rows:
 def link_transitions(rows: Rows, endings: Endings, counted: bool) -> Outline:
     """Find out whether sorted transition rows are whole episodes.
 
-    `counted` says that the times are numbers, which may show that a step is missing.
+    `counted` says that the times count steps, and so show whether one is missing.
     """
     timed = "time" in rows
     if timed or endings.after_terminal:
