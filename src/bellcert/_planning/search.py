@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bellcert._certificates.evidence import Backup, Evidence
-from bellcert._certificates.local import choices, shared_in_loops
+from bellcert._certificates.local import choices, image, shared_in_loops
 from bellcert._compiled import kernel
 from bellcert._solve.linear import Resolvent, Rows
 from bellcert._solve.planner import NEARLY_ONE
@@ -23,7 +23,7 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
 
     Each step is paid a little extra, so that an approximate solution still passes the check.
     """
-    problem = evidence.problem
+    problem, owner = evidence.problem, evidence.problem.space.pair_state
     reach = _FARTHEST * problem.returns.scale  # where no finite bound exists, the search ends here
     ceilings = np.where(np.isfinite(known), known, reach)
     floor, cap = -ceilings[1 - side], ceilings[side]
@@ -32,18 +32,18 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
     worst = math.inf
     for attempt in range(_ROUNDS):
         backup = evidence.backup(x, side)
-        policy, leader = choices(problem, backup.ceiling, side)
-        slack = np.abs(backup.bonus) + 1000 * evidence.rounding(x)
-        margin = (
-            shared_in_loops(extra * expect(problem.space, policy, slack), leader)
-            + evidence.rounding(x).max()
+        # The extra is paid before actions are chosen, or a change of action would be a jump.
+        rounding, ceiling = evidence.rounding(x), backup.ceiling
+        pay = extra[owner] * (np.abs(backup.bonus) + 1000 * rounding)
+        policy, leader = choices(problem, ceiling + pay, side)
+        wanted, margin = (
+            shared_in_loops(expect(problem.space, policy, q), leader) + rounding.max()
+            for q in (ceiling + pay, pay)
         )
-        wanted = shared_in_loops(expect(problem.space, policy, backup.ceiling), leader) + margin
         pinned = wanted >= cap
         residual = np.minimum(wanted, cap) - x
-        unsettled = np.where(
-            pinned, residual != 0, (residual > 0.9 * margin) | (residual < -3 * margin)
-        )
+        fails = (x < cap) & (image(problem, ceiling + pay / 10, side) >= x)
+        unsettled = fails | (residual < -3 * margin)
         if (
             not unsettled.any()
             or not np.isfinite(residual).all()
@@ -58,7 +58,11 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
         if leader is not None:
             follows = (leader >= 0) & (leader != np.arange(len(x)))
             residual[follows] -= residual[leader[follows]]
-        free = policy * ~pinned[problem.space.pair_state]
+        if problem.support is None:  # of the states tied at the top, follow one that stays there
+            tied = problem.live & (x == x[problem.live].max())
+            top = np.where(tied, wanted, -np.inf).argmax()
+            backup = backup._replace(top_state=np.where(backup.top_state == END, END, top))
+        free = policy * ~pinned[owner]
         step = Resolvent(linearised(evidence, side, x, backup, free, leader)).solve(
             residual, accuracy=1e-3
         )
