@@ -13,7 +13,7 @@ from bellcert._sources.source import Generative, Source
 _LOCAL_BESIDE_BETS = 0.1
 _LOCAL_BESIDE_CONTEST = 0.35
 _LOCAL_BESIDE_CANDIDATE = 0.6
-_CONTESTED_PAIRS = 50_000  # past this, a second tally of every pair costs more than it saves
+_CONTESTED_PAIRS = 500_000  # past this, a contest would take a run beyond 2 GB
 
 
 def split_delta(question: Question, problem: Problem, source: Source) -> tuple[Budget, Nursery]:
