@@ -118,7 +118,9 @@ class Tally:
 
     def renumbered(self, pair: Ints, successor: Ints) -> "Tally":
         """The same draws, with each cell moved to the given pair and next state."""
-        return _folded([replace(self, key=packed(pair, successor))])
+        moved = replace(self, key=packed(pair, successor))
+        order = moved.key.argsort(kind="stable")  # folding in order is several times faster
+        return _folded([Tally(*(column[order] for column in _columns(moved)))])
 
     def negated(self) -> "Tally":
         return Tally(

@@ -47,7 +47,7 @@ def _space(
     Every state has every action, so that a pair with no data widens the bounds, unless it is
     declared terminal.
     """
-    going = np.concatenate([seen.state, seen.next_state[~seen.terminated], np.unique(first)])
+    going = np.concatenate([seen.state, seen.next_state[~seen.terminated], first])
     ending = seen.next_state[seen.terminated & (seen.next_state != BLANK)]
     states, place = cells.states.arrange(np.concatenate([going, ending]))
     visited = np.ones(len(states), bool)

@@ -58,7 +58,7 @@ class Vocabulary:
         """
         if self.closed:
             return self._labels, np.append(np.arange(len(self)), BLANK)
-        codes = np.unique(used)
+        codes = np.flatnonzero(np.bincount(used))
         labels = [self._labels[code] for code in codes.tolist()]
         if not (self._typed and any(isinstance(label, str) for label in labels)):
             texts = list(map(text_of, labels))
