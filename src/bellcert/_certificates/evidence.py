@@ -108,7 +108,8 @@ class Evidence:
     @cached_property
     def rate(self) -> Floats:
         """About the lemma's ℓ/n, for planning. The prior on the bets adds some 4 to the level."""
-        return (self.level + 4) / np.maximum(self.n, 1)
+        settled = self.problem.deterministic & (self.n > 0)
+        return np.where(settled, 0.0, (self.level + 4) / np.maximum(self.n, 1))
 
     def undiscovered(self, side: int, step: int) -> float:
         """A ceiling of the value of any state that is not yet in the space."""

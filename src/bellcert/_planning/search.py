@@ -124,6 +124,8 @@ def _tilt(
             if bonus[z] < room[z]:
                 slope = min(math.sqrt(2 * rate[z] / var[z]), bonus[z] / var[z], 1 / room[z])
                 leak = max(0.0, bonus[z] - slope * var[z]) / room[z]
+            elif top_state[z] == END:  # at the limit, which it leaves when its next states do
+                leak = min(1.0, rate[z])
             begin, total = size, 0.0
             for cell in range(pointer[z], pointer[z + 1]):
                 after = 0.0 if successor[cell] == END else future[successor[cell]]
