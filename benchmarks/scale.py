@@ -23,6 +23,7 @@ from bellcert._problem import Problem, Returns
 ACTIONS, SUCCESSORS, DRAWS = 4, 5, 10**6
 SHAPES = {"mixing": 0.99, "slowly mixing": 0.99}
 EPSILON = 0.5
+REPEATS = 3  # of the short measurements; the fastest counts
 
 
 def table(shape, pairs):
@@ -117,8 +118,8 @@ def main():
     for shape in SHAPES:
         costs = []
         for pairs in (10**5, 10**6):
-            plain, peer = apart(plain_solve, shape, pairs)
-            ours, error = apart(certificate, shape, pairs)
+            plain, peer = min(apart(plain_solve, shape, pairs) for _ in range(REPEATS))
+            ours, error = min(apart(certificate, shape, pairs) for _ in range(REPEATS))
             seconds, samples, peak = apart(whole_run, shape, pairs)
             costs.append(np.array([ours, seconds, peak]))
             lines.append(

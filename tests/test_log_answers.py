@@ -1,5 +1,6 @@
 """Answers from logs that were simulated from known models."""
 
+import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
@@ -259,3 +260,64 @@ def test_a_state_that_only_ended_episodes_is_not_claimed_to_be_worth_nothing():
 def test_a_policy_is_not_asked_about_a_state_that_only_ended_episodes(policy):
     log = bc.read_log(two_doors(["a"] * 500), reward_range=(0, 1))
     assert covers(bc.evaluate(log, policy, gamma=0.5).start, 1)
+
+
+@pytest.mark.parametrize("clock", ["step", "day"])
+def test_episodes_that_lost_their_first_rows_give_no_start(clock):
+    rng, (episode, step) = np.random.default_rng(0), np.divmod(np.arange(8000), 4)
+    day = rng.integers(12, size=2000)[episode] + step
+    columns = {"episode": episode, "step": step, "day": day, "state": step, "next_state": step + 1}
+    rows = pl.DataFrame(columns | {"reward": rng.integers(2, size=8000), "terminated": step == 3})
+
+    def value(rows):
+        log = bc.read_log(rows, reward_range=(0, 1), columns={"time": clock})
+        return bc.evaluate(log, gamma=1, return_range=(0, 4))
+
+    whole, cut = value(rows), value(rows.filter(day >= 6))
+    assert whole.start.lower < 2 < whole.start.upper
+    assert cut.start is None
+    assert "lost their first rows" in " ".join(cut.notes)
+    assert cut.lower[0] < 2 < cut.upper[0]
+    assert 4 not in [need.state for need in cut.needs]
+
+
+def test_recorded_automatic_resets_are_not_taken_for_starts():
+    envs = gym.make_vec("FrozenLake-v1", 8, vectorization_mode="sync", desc=["SF", "HG"])
+    rng, episode, rows = np.random.default_rng(0), np.arange(8), []
+    state, _ = envs.reset(seed=0)
+    for _ in range(2000):
+        entered, reward, ended, cut, _ = envs.step(rng.integers(4, size=8))
+        rows += zip(episode, state, reward, entered, ended, strict=True)
+        state, episode = entered, episode + 8 * (ended | cut)
+    names = ["episode", "state", "reward", "next_state", "terminated"]
+    frame = pl.DataFrame(dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
+
+    raw = bc.evaluate(bc.read_log(frame, reward_range=(0, 1)), gamma=0.5)
+    assert raw.start is None
+    assert "automatic reset" in raw.notes[0]
+    log = bc.read_log(frame, reward_range=(0, 1), terminal_states=[2, 3], after_terminal="drop")
+    start = bc.evaluate(log, gamma=0.5).start
+    exact = bc.Model.from_gymnasium(envs.envs[0]).solve(0.5, np.full((4, 4), 0.25)).start
+    assert exact / 2 < start.lower < exact < start.upper
+
+
+@pytest.mark.parametrize("form", [dict, lambda table: table.get])
+def test_states_may_have_their_own_actions(form):
+    rows = pl.DataFrame(
+        [("new", "run", 2, "worn"), ("worn", "run", 0, "worn"), ("worn", "fix", -1, "new")],
+        ["state", "action", "reward", "next_state"],
+        orient="row",
+    ).with_columns(count=10**5)
+    actions = form({"new": ["run"], "worn": ["fix", "run"]})
+    log = bc.read_log(
+        rows, reward_range=(-1, 2), states=["new", "worn"], actions=actions, terminates=False
+    )
+    best = bc.optimize(log, gamma=0.9)
+    assert best.policy == {"new": "run", "worn": "fix"}
+    assert best.lower[0] < 1.1 / 0.19 < best.upper[0] < best.lower[0] + 0.1
+
+
+def test_a_log_without_actions_cannot_be_optimised():
+    log = bc.read_log(pl.DataFrame({"state": [0], "next_state": [0]}), rewards={0: 1})
+    with pytest.raises(bc.InputError, match="no action column"):
+        bc.optimize(log, gamma=0.5)

@@ -245,7 +245,7 @@ def test_times_in_doubt(read, times, time_format, message):
 
 def test_a_missing_state_in_a_lone_sequence_is_not_a_blank_row(read):
     with pytest.raises(bc.InputError, match=r"Row 3 .* has no state"):
-        read("day,state\n1,dry\n2,\n3,wet\n", rewards={"wet": 1}, ends="censored")
+        read("gauge,state\n1,dry\n2,\n3,wet\n", rewards={"wet": 1}, ends="censored")
 
 
 def test_frames_and_binary_files(tmp_path, batches):
@@ -323,3 +323,23 @@ def test_distinct_values_get_distinct_numbers_across_batches(size, stride, as_te
         [numbering(keys_of(half))[0] for half in (values[:size], values[size:])]
     )
     assert values.unique(maintain_order=True).gather(numbers).equals(values)
+
+
+@pytest.mark.parametrize("name", ["created_at", "event_time", "EventDate", "DAY", "is_done"])
+def test_a_column_that_may_change_the_answer_must_be_settled(read, name):
+    with pytest.raises(bc.InputError, match=f"but it has '{name}'"):
+        read(f"episode,state,{name}\n1,b,1\n1,a,0\n", rewards={"b": 1}, ends="terminal")
+
+
+def test_unused_columns_are_named_with_what_is_assumed_instead(read):
+    text, options = "episode,state,wave\n1,b,1\n1,a,0\n", {"rewards": {}, "ends": "terminal"}
+    (note,) = read(text, **options).notes
+    assert "['wave'] are not used" in note
+    assert "the order of the file" in note
+    assert read(text, columns={"time": "wave"}, **options).notes == ()
+
+
+def test_a_folder_of_parquet_files_is_one_log(tmp_path):
+    for part in range(3):
+        pl.read_csv(CLEAN.encode()).write_parquet(tmp_path / f"{part}.parquet")
+    assert bc.read_log(tmp_path, reward_range=(-2, 2)).samples == 12

@@ -66,7 +66,8 @@ def corridor():
 
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
-def test_resets_are_not_transitions(mode):
+@pytest.mark.parametrize("outer", [lambda env: env, gym.wrappers.vector.DictInfoToList])
+def test_resets_are_not_transitions(mode, outer):
     # The declaration fails if a reset, which pays nothing, is taken for a move or mislabels one.
     watcher, rng = monitor(3, 4, deterministic_rewards=True), np.random.default_rng(0)
     if mode is None:
@@ -74,7 +75,7 @@ def test_resets_are_not_transitions(mode):
     else:
         inner = gym.vector.SyncVectorEnv([corridor] * 3, autoreset_mode=mode)
         gym.vector.SyncVectorEnv([corridor])  # overwrites the first one's metadata
-        env = watcher.wrap(inner)
+        env = watcher.wrap(outer(inner))
     env.reset(seed=0)
     for _ in range(1500):
         _, _, ended, cut, _ = env.step(rng.integers(4, size=None if mode is None else 3))

@@ -50,7 +50,8 @@ def test_one_mapping_for_each_step():
         ({0: {0: "half"}}, "sum to 1"),
         ({0: 0}, "no action for state 1"),
         ({"0": 0}, "no action for any state"),
-        (pd.Series({1: 0, 0: 1}), "A policy is a sequence"),
+        (pd.Series({1: 0, 0: 1}), "A frame is not a policy"),
+        ("up", "A policy is a sequence"),
         (lambda state: OWN_RNG.integers(2), "draws its action at random"),
     ],
 )

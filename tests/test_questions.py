@@ -306,3 +306,22 @@ def test_a_horizon_past_the_limit_is_refused():
 def test_a_step_with_too_few_parameters_is_refused():
     with pytest.raises(bc.InputError, match=r"step\(state, action, rng\)"):
         bc.Simulator(lambda state, rng: (0, 0, False), states=1, reward_range=(0, 1))
+
+
+def test_a_comparison_says_when_its_decision_came_first_and_can_go_on():
+    model = random_model(0)
+    best, worst = (model.solve(0.5, minimize=flag).policy for flag in (False, True))
+    asked = {"gamma": 0.5, "start": 0, "epsilon": 0.005, "rng": 0}
+    assert "at the decision" in repr(bc.compare(model, best, worst, **asked))
+    assert bc.compare(model, best, worst, threshold=None, **asked).error <= 0.005
+
+
+@pytest.mark.parametrize("policy", [lambda state, step: 0, [lambda state: 0] * 3])
+def test_a_policy_of_the_step_must_be_mappings(policy):
+    with pytest.raises(bc.InputError, match="one mapping for each step"):
+        bc.evaluate(LAKE, policy, gamma=1, horizon=3, epsilon=0.1)
+
+
+def test_draws_get_past_bounds_that_are_at_their_limit():
+    result = bc.optimize(LAKE, gamma=1, horizon=100, epsilon=0.05, max_samples=700_000, **CHANCE)
+    assert result.certified

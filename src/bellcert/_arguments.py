@@ -1,5 +1,6 @@
 """Checks of the numbers that users pass."""
 
+import inspect
 import math
 from numbers import Real
 from typing import Any
@@ -54,3 +55,14 @@ def entropy_of(rng: Seed) -> int:
         raise InputError(
             f"rng must be a whole number from 0 up, a NumPy generator or None, not {rng!r:.100}."
         ) from None
+
+
+def accepts(function: Any, arguments: int) -> bool:
+    """Whether `function` can be called with this many positional arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    except ValueError:  # compiled code may not say what it takes
+        pass
+    return True

@@ -24,7 +24,7 @@ def label_to_json(label: Label) -> Any:
         return label
     raise InputError(
         f"The label {label!r} cannot be stored in a file. "
-        "Use plain numbers, strings, None or tuples of them."
+        "Use numbers, strings, None or plain tuples of them, not named tuples or enumerations."
     )
 
 

@@ -13,6 +13,7 @@ from bellcert._candidate import Candidate, following
 from bellcert._certificates.bonus import mean_ceiling
 from bellcert._certificates.episode import return_ceilings
 from bellcert._conclusion import conclude, record_check
+from bellcert._errors import InputError
 from bellcert._planning.demand import fill, local_terms
 from bellcert._policy import Policy
 from bellcert._result import Check, Need, Result, StopReason
@@ -99,6 +100,9 @@ class Observer:
         for analysis in self.study.asked:
             if (evidence := analysis.evidence) is not None:
                 terms = local_terms(analysis, UPPER) + local_terms(analysis, LOWER)
+                # No data can be had from a state that is entered only on termination.
+                possible = analysis.problem.targeted[space.pair_state]
+                terms = [term._replace(weight=possible * term.weight) for term in terms]
                 blame += sum(term.blame(space) for term in terms)
                 for _ in range(4):  # one round raises a pair's draws only a few times over
                     left = (size - rows.sum()) / len(self.study.asked)
@@ -111,6 +115,11 @@ class Observer:
 def answer_from_record(record: Recorded, setting: Setting) -> Result:
     """Without a policy, evaluation is of the recorded behaviour."""
     question = setting.question
+    if question.task == "optimize" and record.space.actions == [None]:
+        raise InputError(
+            "The log has no action column, so there is nothing to optimise. Use columns= to map "
+            "action to its column, or call evaluate."
+        )
     of_behaviour = question.task == "evaluate" and setting.policies[0] is None
     space, tally = _as_chain(record) if of_behaviour else (record.space, record.tally)
     episodes = None

@@ -36,6 +36,8 @@ def is_staged(policy: Policy, horizon: int | None) -> bool:
     """Whether `policy` is one mapping for each step of `horizon`."""
     if horizon is None or not isinstance(policy, Sequence) or not policy:
         return False
+    if callable(policy[0]):
+        raise InputError("Give one mapping for each step of the horizon, not one function.")
     if not all(isinstance(stage, Mapping) for stage in policy):
         return False
     if len(policy) != horizon:
@@ -219,7 +221,12 @@ def _from_entries(entries: Iterable[Any], space: Space, known: int) -> Floats:
 
 
 def _from_array(policy: Any, space: Space) -> Floats:
-    if hasattr(policy, "__array__") and not hasattr(policy, "keys"):  # pandas rows have any order
+    if hasattr(policy, "columns") or hasattr(policy, "keys"):  # whose rows may be in any order
+        raise InputError(
+            "A frame is not a policy. Pass a result's own .policy, or a mapping from state to "
+            "action, such as dict(zip(states, actions))."
+        )
+    if hasattr(policy, "__array__"):
         policy = np.asarray(policy)
     if isinstance(policy, str) or not (isinstance(policy, Sequence) or _is_table(policy)):
         raise InputError(
@@ -268,7 +275,8 @@ def _from_probabilities(policy: Any, space: Space) -> Floats:
         state = int(np.argmin(valid | idle))
         raise InputError(
             f"The policy's probabilities at state {state} are {table[state].tolist()}; they must "
-            "be at least 0 and sum to 1 over the actions available there."
+            "be at least 0 and sum to 1 over the actions available there. For a table of action "
+            "values, pass its argmax(axis=1)."
         )
     scaled: Floats = weights / np.where(totals > 0, totals, 1)[space.pair_state]
     return scaled

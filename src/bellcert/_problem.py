@@ -53,6 +53,11 @@ class Returns:
         low, high = self.declared.reward_range
         return high - low or abs(high) or 1.0
 
+    @property
+    def is_total(self) -> bool:
+        """Whether nothing but termination ends the sum."""
+        return self.gamma == 1 and self.horizon is None
+
     def limits(self, step: int = 0) -> Floats:
         """Ceilings of the return from any live state, once `step` steps have been taken."""
         left = math.inf if self.horizon is None else self.horizon - step
@@ -153,13 +158,8 @@ class Problem:
     @cached_property
     def free_loops(self) -> tuple[Ints, Bools] | None:
         """Where the declared support lets an optimiser stay for ever unpaid; see `loops`."""
-        total = self.returns.gamma == 1 and self.returns.horizon is None
-        if (
-            self.support is None
-            or self.support_table is None
-            or self.policy is not None
-            or not total
-        ):
+        optimal_total = self.returns.is_total and self.policy is None
+        if self.support is None or self.support_table is None or not optimal_total:
             return None
         paid = (self.support.low != 0) | (self.support.high != 0)
         unpaid = np.bincount(self.support.pair, paid, self.space.n_pairs) == 0

@@ -152,7 +152,7 @@ def compare(
     horizon: int | None = None,
     epsilon: float | None = None,
     relative: float | None = None,
-    threshold: float = 0.0,
+    threshold: float | None = 0.0,
     delta: float = 0.05,
     start: Start = None,
     return_range: tuple[float, float] | None = None,
@@ -166,8 +166,9 @@ def compare(
 ) -> Result:
     """An interval for value(policy_a) − value(policy_b), in the result's `start`.
 
-    It stops once the interval lies on one side of `threshold`. Equal policies never separate, so
-    a simulator also needs `epsilon` or a budget. The parameters are those of `evaluate`.
+    It stops once the interval lies on one side of `threshold`; None goes on to `epsilon`. Equal
+    policies never separate, so a simulator also needs `epsilon` or a budget. The parameters are
+    those of `evaluate`.
     """
     if not isinstance(source, Recorded) and (epsilon, max_samples, max_seconds) == (None,) * 3:
         raise InputError(

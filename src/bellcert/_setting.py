@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bellcert._arguments import number, number_range, whole_number
+from bellcert._arguments import accepts, number, number_range, whole_number
 from bellcert._errors import MAX_HORIZON, MAX_STAGE_PAIRS, InputError, require_within
 from bellcert._policy import Policy, tabulate
 from bellcert._problem import Problem, Returns
@@ -87,8 +87,15 @@ class Setting:
     _tabulated: int = 0
 
     def __post_init__(self) -> None:
-        if self.question.threshold is not None and self.start is None and not self.from_resets:
-            asked = "compare" if self.question.task == "compare" else "threshold"
+        if any(callable(policy) and not accepts(policy, 1) for policy in self.policies):
+            raise InputError(
+                "A policy function takes the state alone. For a policy that changes with the "
+                "step, give a list of one mapping for each step of the horizon."
+            )
+        compares = self.question.task == "compare"
+        has_start = self.start is not None or self.from_resets
+        if (compares or self.question.threshold is not None) and not has_start:
+            asked = "compare" if compares else "threshold"
             raise InputError(f"{asked} is about one number; give start= a state or a distribution.")
 
     def problems(self, space: Space) -> list[Problem]:

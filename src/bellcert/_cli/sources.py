@@ -55,7 +55,8 @@ def _kind(text: str) -> str:
     if path.suffix.lower() == ".npz":
         return _MODEL
     # The only dots in a Gymnasium id are in an optional "package.module:" before it.
-    return _LOG if path.is_file() or "." in path.name.rpartition(":")[2] else _ENVIRONMENT
+    holds_log = path.is_file() or any(path.rglob("*.parquet"))
+    return _LOG if holds_log or "." in path.name.rpartition(":")[2] else _ENVIRONMENT
 
 
 def _applicable(options: dict[str, Any], kind: str) -> dict[str, Any]:
@@ -108,7 +109,7 @@ def _as_source(found: Any, text: str, options: dict[str, Any]) -> Source | Recor
 
 
 def _open_log(text: str, options: dict[str, Any]) -> Recorded:
-    path = existing(split_name(text)[0])
+    path = split_name(text)[0]
     if "columns" in options:
         columns = texts_by_name(options["columns"], "--columns")
         options["columns"] = {ours: theirs or None for ours, theirs in columns.items()}

@@ -1,25 +1,29 @@
 """Decides which column of a table plays which part."""
 
+import re
 from collections.abc import Mapping
 
 from bellcert._errors import InputError
 from bellcert._logs.files import Sheet, plain_name
 from bellcert._space import preview
 
-# Each part, with names that often stand for it. Passing over such a column would change the
-# answer without a word, and using it would be a guess, so the user is asked.
+# Each part, with names or words in names that often stand for it. Passing over such a column would
+# change the answer, and using it would be a guess, so the user is asked.
 _PARTS = {
     "state": "",
-    "action": "actions act actionid",
+    "action": "action actions act a actionid decision",
     "reward": "",
     "next_state": "next nextstates nextobs nextobservation newstate statenext tostate to",
-    "terminated": "done dones terminal terminals isterminal terminate termination terminations",
-    "truncated": "timeout timeouts truncation truncations censored",
-    "episode": "episodes episodeid ep id user userid session sessionid trajectory run",
-    "time": "t step timestep timestamp date datetime",
-    "count": "counts n freq frequency",
+    "terminated": "done dones terminal terminals isterminal terminate terminated termination "
+    "terminations",
+    "truncated": "timeout timeouts truncated truncation truncations censored",
+    "episode": "episode episodes episodeid ep id user userid session sessionid trajectory run",
+    "time": "t ts step time timestep timestamp date datetime day week month quarter year period "
+    "created updated",
+    "count": "count counts n freq frequency",
 }
 _ORDERING = ("episode", "time", "truncated")
+_LONG_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 
 
 def column_names(columns: Mapping[str, str | None] | None) -> dict[str, str]:
@@ -30,6 +34,11 @@ def column_names(columns: Mapping[str, str | None] | None) -> dict[str, str]:
         raise InputError(
             f"columns= maps our names to yours, as in episode to user, but {unknown[0]!r} is not "
             f"one of ours: {', '.join(_PARTS)}."
+        )
+    if any(isinstance(name, list | tuple) for name in (columns or {}).values()):
+        raise InputError(
+            "columns= gives each part one column. Join several into one first, as with "
+            "polars.concat_str."
         )
     given = {part: None if name is None else str(name) for part, name in (columns or {}).items()}
     taken = {plain_name(name) for name in given.values() if name}
@@ -80,9 +89,10 @@ def _refuse_near_misses(
 ) -> None:
     settled = {*found, *columns, *(_ORDERING if "next_state" in found else ())}
     for position, name in enumerate(sheet.header):
+        words = {plain_name(name), *(word.lower() for word in _LONG_WORD.findall(name))}
         for part, others in _PARTS.items():
             unused = part not in settled and position not in found.values()
-            if unused and plain_name(name) in others.split():
+            if unused and words.intersection(others.split()):
                 raise InputError(
                     f"{sheet.name} has no column {part!r}, but it has {name!r}. Use columns= to "
                     f"map {part} to {name!r} if that is what it means, or else to None."

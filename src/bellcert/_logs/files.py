@@ -74,10 +74,10 @@ def open_sheet(
     if not isinstance(data, str | os.PathLike):
         return _open_frame(data)
     path, names = Path(data).expanduser(), set(map(plain_name, expected))
-    if not path.is_file():
+    if not path.exists():
         raise InputError(f"There is no file {path}; check the path.")
     with _reading(path.name):
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
             return _open_lazy(path.name, pl.scan_parquet(path, glob=False))
         if path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
             return _open_workbook(path, names, sheet)

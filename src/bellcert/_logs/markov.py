@@ -61,7 +61,20 @@ def dependence(trace: Trace, space: Space, tally: Tally, by_action: bool) -> str
             if evidence.max() > strongest:
                 strongest, table = evidence.max(), tables.row(int(evidence.argmax()), named=True)
                 sentence = _sentence(table, _Words(describe_pair, describe_past, describe_outcome))
-    return sentence if strongest > math.log(max(n_tables, 1) / FALSE_ALARM) else None
+    return sentence if strongest > _threshold(n_tables) else None
+
+
+def excess_in_group(group: Bools, outcome: Ints) -> int | None:
+    """The outcome whose frequency depends most on the `group`, if chance cannot explain it."""
+    counts = pl.DataFrame({"past": group, "outcome": outcome}).with_columns(pair=0, count=1)
+    evidence = _evidence(tables := _tables(counts))
+    if evidence.max() <= _threshold(_count_tables(tables)):
+        return None
+    return int(tables["outcome"][int(evidence.argmax())])
+
+
+def _threshold(n_tables: int) -> float:
+    return math.log(max(n_tables, 1) / FALSE_ALARM)
 
 
 def _pasts(trace: Trace, space: Space) -> Iterator[tuple[Past, Callable[[int], str]]]:
@@ -97,7 +110,7 @@ def _tables(counts: pl.DataFrame) -> pl.DataFrame:
     both = pl.col("both")
     return (
         counts.group_by("pair", "past", "outcome")
-        .agg(both=pl.col("count").sum())
+        .agg(both=pl.col("count").cast(pl.Int64).sum())
         .sort("pair", "past", "outcome")
         .with_columns(
             with_past=both.sum().over("pair", "past"),

@@ -1,13 +1,13 @@
 """Points out what is allowed in a log but is often a slip."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
 
 from bellcert._errors import InputError
-from bellcert._logs.files import Sheet
+from bellcert._logs.files import Sheet, plain_name
 from bellcert._logs.labels import text_of
 from bellcert._logs.log import Log
 from bellcert._logs.rewards import Rule
@@ -15,18 +15,37 @@ from bellcert._space import preview
 from bellcert._types import END, Label
 
 
-def column_notes(sheet: Sheet, parts: Mapping[str, int], log: Log) -> Iterator[str]:
-    unused = [name for i, name in enumerate(sheet.header) if name and i not in parts.values()]
-    hint = f" The columns {preview(unused)} are not used; see columns=." if unused else ""
-    if "next_state" not in parts and "episode" not in parts and unused:
-        yield f"With no episode column, each row is taken to lead to the next.{hint}"
-    elif "next_state" in parts and log.declared.terminates and END not in log.tally.successor:
+def column_notes(
+    sheet: Sheet, parts: Mapping[str, int], named: Collection[str], log: Log
+) -> Iterator[str]:
+    """`named` are the parts that the user has mapped or ignored."""
+    ignored = {"", *map(plain_name, named)}
+    unused = [
+        name
+        for position, name in enumerate(sheet.header)
+        if position not in parts.values() and plain_name(name) not in ignored
+    ]
+    if unused:
+        taken = [assumed for part, assumed in _assumptions(parts) if part not in (*parts, *named)]
+        lead = f" As it is, {'; '.join(taken)}." if taken else ""
+        yield f"The columns {preview(unused)} are not used; columns= can give them a part.{lead}"
+    if "next_state" in parts and log.declared.terminates and END not in log.tally.successor:
         yield (
             "No step terminates. If episodes do end, say where with a terminated column or "
-            f"terminal_states=; if they never do, terminates=False narrows the bounds.{hint}"
+            "terminal_states=; if they never do, terminates=False narrows the bounds."
         )
     if "count" in parts and "reward" in parts and not log.declared.deterministic_rewards:
         yield "Every step that a row counts is taken to have paid exactly its reward, not a mean."
+
+
+def _assumptions(parts: Collection[str]) -> Iterator[tuple[str, str]]:
+    """What is taken for granted if the log lacks a part."""
+    if "next_state" not in parts:
+        yield "episode", "each row leads to the next, with no episode column"
+    elif "episode" not in parts:
+        yield "count", "each row is one step"
+    if "next_state" not in parts or "episode" in parts:
+        yield "time", "the order of the file is that of time"
 
 
 def label_notes(log: Log, terminal_states: list[Label], rewards: Rule | None) -> Iterator[str]:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-import numpy as np
-
 from bellcert._errors import InputError
 from bellcert._logs.cells import Cells
 from bellcert._logs.files import BATCH_ROWS, read_ahead
@@ -67,9 +65,8 @@ class Reader:
                 clocks.add(counted)
             if outline.lengths is None or len(clocks) > 1:
                 raise Scattered
-            outlines.append((outline.first, outline.lengths, outline.terminated))
-        first, lengths, terminated = map(np.concatenate, zip(*outlines, strict=True))
-        return cells, Outline(first, lengths, terminated, ordered=True)
+            outlines.append(outline)
+        return cells, Outline.join(outlines)
 
     def _all_at_once(self, batches: Iterable[Rows]) -> tuple[Cells, Outline]:
         rows = Rows.join(map(Rows.narrowed, batches))

@@ -18,7 +18,7 @@ from bellcert._logs.rows import Parser
 from bellcert._logs.steps import Endings
 from bellcert._logs.values import Times
 from bellcert._sources.declared import Declared
-from bellcert._space import Labels, Space, preview
+from bellcert._space import Actions, Labels, Space, preview
 from bellcert._types import Label
 
 
@@ -29,7 +29,7 @@ def read_log(
     columns: Mapping[str, str | None] | None = None,
     rewards: Mapping[Any, float] | Callable[[Any, Any, Any], float] | None = None,
     states: Labels | None = None,
-    actions: Labels | None = None,
+    actions: Actions = None,
     terminal_states: Iterable[Label] | None = None,
     ends: Literal["terminal", "censored"] | None = None,
     after_terminal: Literal["drop", "restart"] | None = None,
@@ -51,7 +51,8 @@ def read_log(
     Parameters
     ----------
     data
-        The path of a CSV, TSV, Parquet or xlsx file, or a polars or pandas frame.
+        The path of a CSV, TSV, Parquet or xlsx file or of a folder of Parquet files, or a polars
+        or pandas frame.
     reward_range
         The lowest and the highest reward that one step can ever pay. It follows from `rewards`
         if that is a mapping.
@@ -64,7 +65,8 @@ def read_log(
         Declares that there are no other states: a list of labels, or n for 0…n−1. Labels in
         options match those in the log by their text.
     actions
-        The actions of every state, if the log does not show them all.
+        The actions of every state, if the log does not show them all; or a mapping or function
+        from a state to its own.
     terminal_states
         Entering one of these ends the episode.
     ends
@@ -103,6 +105,8 @@ def read_log(
     limits = implied if reward_range is None else reward_range
     declared = Declared.of(limits, terminates, deterministic_rewards)
 
+    offered = actions if callable(actions) or isinstance(actions, Mapping) else None
+    actions = actions if offered is None else None
     listed = Space.of(states, actions)
     state_codes = Vocabulary("states", None if states is None else listed.states, table.typed)
     action_codes = Vocabulary("actions", None if actions is None else listed.actions, table.typed)
@@ -114,8 +118,12 @@ def read_log(
     batches = Parser(table, parts, state_codes, action_codes, times, decimal)
     new_cells = partial(Cells, state_codes, action_codes, declared)
     cells, outline = Reader(batches, parts, endings, times, repeated_times, new_cells).read()
-    log = assemble(cells, outline, endings, rewards)
-    log.notes = (*column_notes(table, parts, log), *log.notes, *label_notes(log, terminal, rewards))
+    log = assemble(cells, outline, endings, rewards, offered)
+    log.notes = (
+        *column_notes(table, parts, columns or {}, log),
+        *log.notes,
+        *label_notes(log, terminal, rewards),
+    )
     return log
 
 
@@ -148,5 +156,3 @@ def _require_rewards_and_actions(
             f"actions= is given, but {table.name} has no column 'action'. Use columns= to map "
             "action to its column."
         )
-    if callable(actions) or isinstance(actions, Mapping):
-        raise InputError("In a log every state has the same actions; give actions= as one list.")

@@ -4,14 +4,15 @@ The bounds need each pair's tally to hold fresh draws. So a step may be left out
 before it, but never for how it turned out.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from bellcert._logs.labels import BLANK, Vocabulary
 from bellcert._logs.order import after, before, depths, settle_late_rows, skipped_steps
-from bellcert._logs.rows import Rows
-from bellcert._types import Bools, Ints, Label
+from bellcert._logs.rows import Rows, narrowed
+from bellcert._types import Bools, Floats, Ints, Label
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Outline:
 
     Attributes
     ----------
-    first
-        Each episode's first state, if it is known.
+    first, began
+        Each episode's first state and first time, if they are known.
     lengths, terminated
         Each episode's number of steps and whether it terminated, if no step is missing.
     ordered
@@ -42,10 +43,20 @@ class Outline:
     """
 
     first: Ints | None = None
+    began: Floats | None = None
     lengths: Ints | None = None
     terminated: Bools | None = None
     ordered: bool = False
     notes: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def join(outlines: Sequence["Outline"]) -> "Outline":
+        """Outlines of whole episodes, end to end."""
+        columns = zip(*((o.first, o.began, o.lengths, o.terminated) for o in outlines), strict=True)
+        first, began, lengths, ended = (
+            None if column[0] is None else np.concatenate(column) for column in columns
+        )
+        return Outline(first, began, lengths, ended, ordered=True)
 
 
 def check_transitions(rows: Rows, endings: Endings) -> Rows:
@@ -84,7 +95,7 @@ def link_transitions(rows: Rows, endings: Endings, counted: bool) -> Outline:
     if endings.ends == "terminal":
         rows["terminated"] = rows["terminated"] | (last & ~rows["truncated"])
     lengths = np.diff(np.flatnonzero(last), prepend=-1)
-    return Outline(rows["state"][begins], lengths, rows["terminated"][last], ordered=True)
+    return Outline(*_beginnings(rows), lengths, rows["terminated"][last], ordered=True)
 
 
 def link_sequences(rows: Rows, endings: Endings, counted: bool, marked: bool) -> Outline:
@@ -95,16 +106,23 @@ def link_sequences(rows: Rows, endings: Endings, counted: bool, marked: bool) ->
     if not marked:
         rows["begins"] = rows["begins"] | before(flagged)
     settle_late_rows(rows, flagged | rows["terminal"], endings.after_terminal)
-    begins, last = rows["begins"], after(rows["begins"])
+    last = after(rows["begins"])
     notes = _sequence_notes(rows, counted)
     arrives, exits = _last_rows(rows, last, endings.ends)
     steps = ~last | exits
     lengths = np.diff(np.flatnonzero(last), prepend=-1) - ~exits[last]
-    outline = Outline(rows["state"][begins], lengths, (arrives | exits)[last], True, notes)
+    outline = Outline(*_beginnings(rows), lengths, (arrives | exits)[last], True, notes)
     rows["next_state"] = np.where(last, BLANK, after(rows["state"]))
     rows["terminated"] = exits | (after(arrives) & ~last)
     rows.keep(steps)
     return outline if marked or len(lengths) > 1 else Outline(ordered=True, notes=notes)
+
+
+def _beginnings(rows: Rows) -> tuple[Ints, Floats | None]:
+    begins = rows["begins"]
+    return narrowed(rows["state"][begins]), narrowed(
+        rows["time"][begins]
+    ) if "time" in rows else None
 
 
 def _outline_with_gaps(rows: Rows, gaps: Bools, endings: Endings) -> Outline:

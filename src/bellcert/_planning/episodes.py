@@ -122,6 +122,9 @@ def prefers_episodes(analysis: Analysis, source: Source, goal: Goal) -> bool:
         return goal.samples < _PILOT_STEPS
     if analysis.evidence is None:  # single draws are planned from a check of the states
         return True
+    caught = problem.returns.is_total and analysis.pooling is None and known.played[2]
+    if caught and problem.support is not None:
+        return False  # only single draws can use the support to see past a loop
     # The change to single draws is final, so it waits until it would pay soon and within budget.
     aim = max(goal.aim, known.start.sum() / 16)
     aim *= max(1, _episode_cost(analysis, aim) / (goal.samples + goal.allowance)) ** 0.5

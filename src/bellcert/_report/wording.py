@@ -58,8 +58,10 @@ def facts(result: Result) -> list[tuple[str, str]]:
     rows = [("status", status(result))]
     if result.start is not None:
         rows.append(("estimate", interval_texts(result.start)[0]))
-    if result.question.threshold is not None or result.question.task == "compare":
+    if result.question.threshold is not None:
         rows.append(("decision", _decision(result)))
+    if result.certified and result.decision is not None and _shortfalls(result):
+        rows.append(("stopped", f"at the decision, while {_shortfalls(result)[0]}"))
     if not result.certified:
         rows += [("short", shortfall) for shortfall in _shortfalls(result)]
         if result.samples_needed is not None:

@@ -44,7 +44,7 @@ class Run:
 
     def __init__(self, opening: Opening, limits: Limits, workers: Workers, show: Show) -> None:
         self.opening, self.limits, self.workers, self.show = opening, limits, workers, show
-        self.source, self.checkpoint = opening.source, opening.checkpoint
+        self.source, self.checkpoint = opening.drawn_source, opening.checkpoint
         self.study, self.position, self.nursery = opening.fresh()
         self._notes: list[str] = []
         self._earlier_seconds = 0.0
@@ -214,7 +214,7 @@ class Run:
             if reason == "budget" and not met and (cause := endless(study, 1000, False)):
                 self._notes.append(cause)
             history = self.position.history or [self._entry()]
-            notes = [*self._notes, *self.source.notes_on(study.question)]
+            notes = [*self._notes, *self.opening.source.notes_on(study.question)]
             return conclude(study, history, "certified" if met else reason, notes, certified=met)
 
 

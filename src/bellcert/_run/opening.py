@@ -19,6 +19,7 @@ from bellcert._run.position import Position
 from bellcert._setting import Setting
 from bellcert._sources.model import ModelSimulator
 from bellcert._sources.probes import Probe, probe_episodes, probe_pairs
+from bellcert._sources.sinks import EndingInSinks, find_sinks
 from bellcert._sources.source import Episodic, Generative, Novel, Source
 from bellcert._space import Space
 from bellcert._study import Study
@@ -39,7 +40,10 @@ class Standpoint(NamedTuple):
 
 
 class Opening:
-    """How a run begins. `parallel` says that other workers will draw the blocks."""
+    """How a run begins. `parallel` says that other workers will draw the blocks.
+
+    The blocks are drawn from `drawn_source`, which ends the process in any declared sink.
+    """
 
     def __init__(
         self,
@@ -55,6 +59,7 @@ class Opening:
         # Then a block must give the same draws whenever and wherever it is run.
         self._repeatable = parallel or checkpoint is not None
         self._probe_share = min(1.0, (max_samples or _FULL_PROBE_BUDGET) / _FULL_PROBE_BUDGET)
+        self.drawn_source = source
         self._problems = setting.problems(self._first_space())
         self._entropy, self._saved = entropy_of(rng), None
         self._identity: dict[str, str] = {}
@@ -120,7 +125,13 @@ class Opening:
         space = space.including(self.setting.start)
         novel: Novel = {}
         if isinstance(source, Generative):
-            self.setting.support = source.support(space, np.arange(space.n_pairs), novel)
+            support = source.support(space, np.arange(space.n_pairs), novel)
+            if support is not None and source.declared.terminates:
+                sinks = find_sinks(space, support) if space.closed else None
+                if sinks is None or sinks.any():
+                    self.drawn_source = ending = EndingInSinks(source, sinks)
+                    support = ending.ended(support, space, novel)
+            self.setting.support = support
         return space.extended(list(novel))
 
     def _study(self, problems: Sequence[Problem], knowledge: Sequence[Knowledge]) -> Study:

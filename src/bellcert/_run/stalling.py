@@ -85,8 +85,7 @@ def _knife_edge(study: Study) -> str | None:
 def endless(study: Study, least_draws: int, judge_episodes: bool) -> str | None:
     """A sentence on what never ends, if that keeps the interval open."""
     for analysis in study.asked:
-        returns, known = analysis.problem.returns, analysis.known
-        total = returns.gamma == 1 and returns.horizon is None
+        total, known = analysis.problem.returns.is_total, analysis.known
         if total and len(known.tally) and (cause := _loop(analysis, least_draws)):
             return cause
         _, episodes, cut = known.played
@@ -116,9 +115,15 @@ def _loop(analysis: Analysis, least_draws: int) -> str | None:
     suspects &= table.mean_reward >= 0
     if problem.free_loops is not None:
         suspects &= ~problem.free_loops[1]
-    loop, _ = loops(table, suspects)
+    loop, inside = loops(table, suspects)
     if problem.policy is not None or not (loop >= 0).any():
         return None
+    if (table.mean_reward[inside] > 0).any():
+        return (
+            f"A policy seems to gain for ever by looping among the states "
+            f"{_named(analysis, loop >= 0)}, so at gamma=1 the optimum is infinite. Use a horizon= "
+            "or a gamma below 1, or check minimize= and the sign of the rewards."
+        )
     return (
         f"A policy can loop for ever at no cost among the states {_named(analysis, loop >= 0)}. At "
         "gamma=1 no sample rules out a rare way from there to something better, so the bound on "

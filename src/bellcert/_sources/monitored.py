@@ -69,7 +69,7 @@ class _MonitoredVector(VectorWrapper[Any, Any, Any]):
         for index, (state, action) in enumerate(zip(self._states, actions, strict=True)):
             after, over = labels[index], terminated[index] or truncated[index]
             if over and self._same_step:
-                after = as_label(info["final_obs"][index])
+                after = as_label(_final_observation(info, index))
             if state is not None:
                 self._report(state, as_label(action), rewards[index], after, terminated[index])
             self._states[index] = None if over and not self._same_step else labels[index]
@@ -79,3 +79,8 @@ class _MonitoredVector(VectorWrapper[Any, Any, Any]):
         return [
             as_label(observation) for observation in iterate(self.observation_space, observations)
         ]
+
+
+def _final_observation(info: Any, index: int) -> Any:
+    """Gymnasium's DictInfoToList turns the mapping of lists into a list of mappings."""
+    return info[index]["final_obs"] if isinstance(info, list) else info["final_obs"][index]

@@ -1,12 +1,12 @@
 """A simulator that the user writes as one function."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from bellcert._arguments import accepts
 from bellcert._errors import AssumptionError, InputError
 from bellcert._sources.declared import Declared
 from bellcert._sources.outcomes import encode_outcomes, sample_by_steps
@@ -57,7 +57,7 @@ class Simulator(Generative):
         support: Callable[[Any, Any], Iterable[Sequence[Any]]] | None = None,
         vectorized: bool = False,
     ) -> None:
-        if not _takes_three(step):
+        if not accepts(step, 3):
             raise InputError(f"step must be a function step(state, action, rng), not {step!r}.")
         if support is not None and not callable(support):
             raise InputError(f"support must be a function support(state, action), not {support!r}.")
@@ -98,16 +98,6 @@ class Simulator(Generative):
         owners = np.repeat(pairs, np.array(sizes, np.int64))
         rows = (outcome for outcomes in listed for outcome in outcomes)
         return Tally.of_rows(owners, *encode_outcomes(space, owners, rows, novel))
-
-
-def _takes_three(step: Any) -> bool:
-    try:
-        inspect.signature(step).bind(None, None, None)
-    except TypeError:
-        return False
-    except ValueError:  # compiled code may not say what it takes
-        pass
-    return True
 
 
 def _encode_arrays(space: Space, pairs: Ints, returned: Any) -> tuple[Ints, Floats]:
