@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import linalg
@@ -15,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from bellcert._compiled import kernel
 from bellcert._types import Floats, Ints
 
+_Indices = NDArray[np.uint32]
 _DENSE_STATES = 250
 _THREADED_STATES = 600
 _QUICK_ITERATIONS = 50
@@ -90,10 +92,12 @@ class Resolvent:
         return lambda right, flip: solve(right, "T" if flip else "N")
 
     def _iterate(self, right: Floats, transposed: bool, accuracy: float) -> tuple[Floats, bool]:
-        rows = self.rows
+        data, column, pointer = self.rows
         if transposed:
-            flipped = rows.to_sparse().T.tocsr()
-            rows = Rows(flipped.data, flipped.indices.astype(int), flipped.indptr.astype(int))
+            flipped = self.rows.to_sparse().T.tocsr()
+            data, column, pointer = flipped.data, flipped.indices, flipped.indptr
+        # Narrow indices that cannot be negative make the sweeps faster.
+        rows = (data, column.astype(np.uint32), pointer.astype(np.uint32))
         scale = float(np.abs(right).max()) or 1.0
         # One symmetric Gauss–Seidel sweep is an affine map x ↦ Bx + c with the same fixed point.
         zero = np.zeros(self.size)
@@ -135,7 +139,9 @@ def _dense_system(data: Floats, column: Ints, pointer: Ints) -> Floats:
 
 
 @kernel
-def _sweep(data: Floats, column: Ints, pointer: Ints, right: Floats, start: Floats) -> Floats:
+def _sweep(
+    data: Floats, column: _Indices, pointer: _Indices, right: Floats, start: Floats
+) -> Floats:
     x = start.copy()
     size = len(x)
     for step in range(2 * size):
