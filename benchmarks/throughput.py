@@ -38,8 +38,9 @@ cpu_seconds = partial(seconds, clock=time.process_time)
 
 
 def quick(state: int, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
+    """About 2 µs, for which the target of 1.5× is set."""
     after = (state + int(3 * rng.random())) % STATES
-    return after, rng.random(), rng.random() < 0.02
+    return after, rng.random() * rng.random() * rng.random(), rng.random() < 0.02
 
 
 def slow(state: int, action: int, rng: np.random.Generator) -> tuple[int, float, bool]:
@@ -75,7 +76,9 @@ def python_steps() -> Iterator[Row]:
         ("episodes", partial(evaluate, simulator(quick, states=None), STEPS, start=0, horizon=50)),
     ):
         what = f"Python step of {floor / STEPS * 1e6:.1f} µs, {name}: time over a bare loop"
-        yield what, f"{cpu_seconds(run) / floor:.2f}×", "at most 1.5×"
+        taken = cpu_seconds(run)
+        added = f"{(taken - floor) / STEPS * 1e6:.2f} µs more"
+        yield what, f"{taken / floor:.2f}× ({added})", "at most 1.5×"
 
 
 def slow_steps() -> Iterator[Row]:
