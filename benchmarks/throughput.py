@@ -70,13 +70,14 @@ def python_steps() -> Iterator[Row]:
         for _ in range(STEPS):
             quick(0, 0, rng)
 
-    floor = cpu_seconds(bare)
     for name, run in (
         ("single draws", partial(evaluate, simulator(quick), STEPS)),
         ("episodes", partial(evaluate, simulator(quick, states=None), STEPS, start=0, horizon=50)),
     ):
+        # In turn, so that a slow spell of the machine falls on both.
+        rounds = [[cpu_seconds(work, 1) for work in (bare, run)] for _ in range(5)]
+        floor, taken = np.min(rounds, axis=0)
         what = f"Python step of {floor / STEPS * 1e6:.1f} µs, {name}: time over a bare loop"
-        taken = cpu_seconds(run)
         added = f"{(taken - floor) / STEPS * 1e6:.2f} µs more"
         yield what, f"{taken / floor:.2f}× ({added})", "at most 1.5×"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bellcert._compiled import kernel
 from bellcert._errors import MAX_CELLS, require_within
-from bellcert._numbering import Numbering
+from bellcert._moments import Moments
 from bellcert._types import Bools, Floats, Ints
 
 _OUTCOME_BITS = 32
@@ -47,18 +47,12 @@ class Tally:
     @staticmethod
     def of_rows(pair: Ints, successor: Ints, reward: Floats) -> "Tally":
         """The tally of single draws."""
-        return Tally.of_traced_rows(pair, successor, reward)[0]
-
-    @staticmethod
-    def of_traced_rows(pair: Ints, successor: Ints, reward: Floats) -> tuple["Tally", Ints, Ints]:
-        """The tally, its keys in order of arrival, and each draw's place among those."""
-        cells = Numbering()
-        places, firsts = cells(packed(pair, successor))
-        order = cells.keys.argsort()
-        count, mean, squares, low, high = _moments(places, _plain(reward, float), firsts, order)
-        residue = np.zeros(len(order), np.float32)
-        tally = Tally(cells.keys[order], count.astype(np.int64), mean, squares, low, high, residue)
-        return tally, cells.keys, places
+        moments = Moments()
+        moments.add(packed(pair, successor), reward)
+        order = moments.numbering.keys.argsort()
+        count, mean, squares, low, high = moments.columns(order)
+        key, residue = moments.numbering.keys[order], np.zeros(len(order), np.float32)
+        return Tally(key, count.astype(np.int64), mean, squares, low, high, residue)
 
     @staticmethod
     def of_cells(
@@ -82,7 +76,7 @@ class Tally:
         cells = Tally(
             packed(pair, successor), _plain(count, np.int64), mean, squares, low, high, residue
         )
-        return _folded([cells.select(cells.count > 0)])
+        return _folded([_in_order(cells.select(cells.count > 0))])
 
     @staticmethod
     def merge(tallies: Sequence["Tally"]) -> "Tally":
@@ -118,14 +112,16 @@ class Tally:
 
     def renumbered(self, pair: Ints, successor: Ints) -> "Tally":
         """The same draws, with each cell moved to the given pair and next state."""
-        moved = replace(self, key=packed(pair, successor))
-        order = moved.key.argsort(kind="stable")  # folding in order is several times faster
-        return _folded([Tally(*(column[order] for column in _columns(moved)))])
+        return _folded([_in_order(replace(self, key=packed(pair, successor)))])
 
     def negated(self) -> "Tally":
         return Tally(
             self.key, self.count, -self.mean, self.squares, -self.high, -self.low, -self.residue
         )
+
+
+def require_few_cells(count: int) -> None:
+    require_within(count, MAX_CELLS, "distinct transitions", "merge states that behave alike")
 
 
 def packed(pair: Ints, successor: Ints) -> Ints:
@@ -152,11 +148,19 @@ def _columns(tally: Tally) -> list[NDArray[Any]]:
     return [getattr(tally, field.name) for field in fields(Tally)]
 
 
+def _in_order(cells: Tally) -> Tally:
+    """Cells in the order of their keys fold several times faster."""
+    if (cells.key[1:] >= cells.key[:-1]).all():
+        return cells
+    order = cells.key.argsort(kind="stable")
+    return Tally(*(column[order] for column in _columns(cells)))
+
+
 def _folded(parts: Sequence[Tally]) -> Tally:
     """`parts`, whose cells may be in any order and may repeat, added in turn to an empty tally."""
     keys = np.sort(np.concatenate([part.key for part in parts]), kind="stable")  # linear on runs
     keys = keys[np.diff(keys, prepend=-1) > 0]
-    require_within(len(keys), MAX_CELLS, "distinct transitions", "merge states that behave alike")
+    require_few_cells(len(keys))
     whole = Tally(keys, *(np.zeros(len(keys), c.dtype) for c in _columns(Tally.empty())[1:]))
     into = tuple(_columns(whole)[1:])
     for part in parts:
@@ -189,29 +193,3 @@ def _fold(
             all_squares[cell] += squares[row] + shift * shift * share * counts[cell]
             lows[cell], highs[cell] = min(lows[cell], low[row]), max(highs[cell], high[row])
         counts[cell] += count[row]
-
-
-@kernel
-def _moments(cells: Ints, reward: Floats, firsts: Ints, order: Ints) -> Floats:
-    """The rows count, mean, squares, low and high, for the cells in `order`, by Welford's method.
-
-    A running mean is kept relative to its cell's first reward, so that an offset costs no digits.
-    """
-    running = np.zeros((len(firsts), 6))
-    for cell, row in enumerate(firsts):
-        running[cell, 3] = running[cell, 4] = running[cell, 5] = reward[row]
-    for row, cell in enumerate(cells):
-        running[cell, 0] += 1
-        shift = (reward[row] - running[cell, 5]) - running[cell, 1]
-        if shift != 0:
-            step = shift / running[cell, 0]
-            running[cell, 1] += step
-            running[cell, 2] += shift * (shift - step)
-            running[cell, 3] = min(running[cell, 3], reward[row])
-            running[cell, 4] = max(running[cell, 4], reward[row])
-    moments = np.empty((5, len(order)))
-    for place, cell in enumerate(order):
-        for moment in range(5):
-            moments[moment, place] = running[cell, moment]
-        moments[1, place] += running[cell, 5]
-    return moments

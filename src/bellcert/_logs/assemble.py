@@ -15,6 +15,7 @@ from bellcert._logs.starts import late_beginnings, recorded_resets
 from bellcert._logs.steps import Endings, Outline
 from bellcert._logs.trace import Trace
 from bellcert._space import Labels, Space, preview
+from bellcert._tally import Tally
 from bellcert._types import END, Bools, Ints, Label
 
 Offered = Mapping[Any, Labels] | Callable[[Any], Labels]
@@ -24,7 +25,7 @@ def assemble(
     cells: Cells, outline: Outline, endings: Endings, rule: Rule | None, offered: Offered | None
 ) -> Log:
     """The log of all that `cells` has tallied. `offered` gives each state its own actions."""
-    seen, tally = cells.transitions(), cells.tally()
+    seen = cells.transitions()
     first = np.empty(0, np.int64) if outline.first is None else outline.first
     ending = seen.next_state[seen.terminated & (seen.next_state != BLANK)]
     going = seen.next_state[~seen.terminated]
@@ -39,12 +40,12 @@ def assemble(
     seen = seen._replace(state=place[seen.state], next_state=place[seen.next_state])
     space, pair = _pairs(cells, seen, states, terminal, offered)
     successor = np.where(seen.terminated, END, seen.next_state)
+    rewards = seen.rewards
     if rule is not None:
         left, taken = (labels[pair].tolist() for labels in space.pair_labels)
         entered = np.fromiter([*states, None], object, len(states) + 1)[seen.next_state]
-        paid = pay(rule, zip(left, taken, entered.tolist(), strict=True))
-        tally = replace(tally, mean=paid, low=paid, high=paid)
-    paid, tally = tally.mean, tally.renumbered(pair, successor)
+        rewards = [pay(rule, zip(left, taken, entered.tolist(), strict=True))]
+    tally = Tally.of_cells(pair, successor, seen.steps, *rewards)
     cells.declared.check(space, tally)
 
     visited = ~ended_in | marks(first) | (np.bincount(seen.state, minlength=len(states)) > 0)
@@ -58,8 +59,8 @@ def assemble(
             first_states = np.bincount(first, minlength=len(states))
     trace = None
     if outline.ordered:
-        stretches = cells.take_stretches()
-        trace = Trace(stretches, pair, successor, paid, outline.lengths, outline.terminated)
+        episodes = (outline.lengths, outline.terminated)
+        trace = Trace(cells.stretches, pair, successor, rewards[0], *episodes)
     return Log(space, cells.declared, tally, visited, trace, first_states, tuple(outline.notes))
 
 
