@@ -8,6 +8,7 @@ from data.simulators import holds
 from gymnasium import wrappers
 
 import bellcert as bc
+from bellcert._run import stalling
 
 LAKE = bc.Model.from_gymnasium("FrozenLake-v1")
 BEST = LAKE.solve(0.9).policy
@@ -100,3 +101,45 @@ def test_declarations_are_checked_in_whole_episodes():
         source = bc.from_gymnasium("Blackjack-v1", **options)
         with pytest.raises(bc.AssumptionError, match=next(iter(options))):
             bc.evaluate(source, lambda hand: 0, gamma=0.9, epsilon=0.1, rng=0)
+
+
+class Corridor(gym.Env):
+    """Action 1 moves on, half of the time. Entering the last of four cells ends the episode."""
+
+    observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(2)
+
+    def __init__(self, pay, limit=float("inf")):
+        self.pay, self.limit = pay, limit
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.cell += int(action and self.np_random.random() < 0.5)
+        self.time += 1
+        return self.cell, self.pay(self.cell), self.cell == 3, self.time >= self.limit, {}
+
+
+@pytest.mark.parametrize(
+    ("env", "gamma", "cause"),
+    [
+        (Corridor(lambda cell: -1), 1, "Give return_range="),
+        (Corridor(lambda cell: int(cell == 3), limit=6), 0.8, "The environment truncated"),
+        (Corridor(lambda cell: int(cell == 3), limit=2), 0.8, "The environment truncated"),
+    ],
+)
+def test_an_optimisation_that_resets_cannot_finish_says_why(monkeypatch, env, gamma, cause):
+    monkeypatch.setattr(stalling, "_PATIENCE", 200_000)
+    source = bc.from_gymnasium(env, reward_range=(-1, 1))
+    result = bc.optimize(source, gamma=gamma, epsilon=0.03, max_seconds=60, rng=0)
+    assert result.stop_reason == "stalled"
+    assert cause in result.notes[0]
+
+
+def test_truncation_at_the_horizon_is_no_obstacle():
+    source = bc.from_gymnasium(Corridor(lambda cell: int(cell == 3), limit=3), reward_range=(0, 1))
+    result = bc.optimize(source, gamma=1, horizon=3, epsilon=1e-3, max_samples=5000, rng=0)
+    assert result.start.lower < 1 / 8 < result.start.upper
+    assert "truncated" not in " ".join(result.notes)

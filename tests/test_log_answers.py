@@ -262,11 +262,12 @@ def test_a_policy_is_not_asked_about_a_state_that_only_ended_episodes(policy):
     assert covers(bc.evaluate(log, policy, gamma=0.5).start, 1)
 
 
-@pytest.mark.parametrize("clock", ["step", "day"])
+@pytest.mark.parametrize("clock", ["step", "day", "moment"])
 def test_episodes_that_lost_their_first_rows_give_no_start(clock):
     rng, (episode, step) = np.random.default_rng(0), np.divmod(np.arange(8000), 4)
     day = rng.integers(12, size=2000)[episode] + step
     columns = {"episode": episode, "step": step, "day": day, "state": step, "next_state": step + 1}
+    columns["moment"] = day + rng.random(2000)[episode]
     rows = pl.DataFrame(columns | {"reward": rng.integers(2, size=8000), "terminated": step == 3})
 
     def value(rows):

@@ -1,4 +1,4 @@
-"""A process that is written to stay in its end states for ever, with its support declared."""
+"""Processes that stay in some states for ever."""
 
 import numpy as np
 import pytest
@@ -76,3 +76,10 @@ def test_a_loop_that_pays_is_not_called_free():
     result = bc.optimize(source, gamma=1, epsilon=0.1, rng=0)
     assert result.stop_reason == "stalled"
     assert "the optimum is infinite" in result.notes[0]
+
+
+def test_an_accuracy_past_double_precision_stalls():
+    source = gambler(lambda s, a, rng: (s, 1.0, False), lambda s, a: [(s, 1.0, False)])
+    result = bc.evaluate(source, gamma=0.9999, start=bc.ALL, epsilon=1e-12, max_seconds=60, rng=0)
+    assert result.stop_reason == "stalled"
+    assert "double precision" in result.notes[0]

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -72,3 +74,23 @@ def test_what_cannot_be_shared_is_refused():
         blackjack(lambda hand: own.integers(2), workers=2)
     with ThreadPoolExecutor(1) as threads, pytest.raises(bc.InputError, match="not both"):
         ask(workers=2, executor=threads)
+
+
+KILLED = """
+import os, signal
+import bellcert as bc
+
+def step(state, action, rng):
+    return 0, rng.random(), False
+
+bc.evaluate(bc.Simulator(step, states=1, reward_range=(0, 1)), gamma=0.5, epsilon=0.1, workers=2)
+print("drawn", flush=True)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there a process keeps its parent's id")
+def test_workers_do_not_outlive_a_killed_run():
+    # The pipe stays open for as long as any worker lives.
+    run = subprocess.run([sys.executable, "-c", KILLED], capture_output=True, text=True, timeout=55)
+    assert (run.stdout, run.returncode) == ("drawn\n", -9)

@@ -50,8 +50,9 @@ class Knowledge:
         The plug-in values.
     chosen, loss
         When optimising: the pair to take at each stage and state, and a bound on what that loses.
-    played
-        The steps, episodes and cut episodes of the latest batch of episodes.
+    played, truncated
+        The steps, episodes and cut episodes of the latest batch of episodes, and how many of
+        those the environment cut.
     """
 
     budget: Budget
@@ -67,6 +68,7 @@ class Knowledge:
     chosen: Ints = field(default_factory=lambda: np.empty((1, 0), np.int64))
     loss: float = math.inf
     played: tuple[int, int, int] = (0, 0, 0)
+    truncated: int = 0
 
     @staticmethod
     def initial(problem: Problem, budget: Budget) -> "Knowledge":

@@ -70,8 +70,8 @@ class Harvest:
         The first states of recorded episodes, as the outcomes of pair 0.
     scores
         The ceilings of the episodes' returns: pair 0 for the upper side and 1 for the lower.
-    cut
-        How many episodes stopped before they ended.
+    cut, truncated
+        How many episodes stopped before they ended, and how many of those the environment stopped.
     blocks
         How many blocks it holds.
     """
@@ -82,6 +82,7 @@ class Harvest:
     resets: Tally = field(default_factory=Tally.empty)
     scores: Tally = field(default_factory=Tally.empty)
     cut: int = 0
+    truncated: int = 0
     blocks: int = 1
 
 
@@ -97,6 +98,7 @@ def combine(space: Space, parts: Sequence[Harvest]) -> Harvest:
         Tally.merge([part.resets for part in parts]),
         Tally.merge([part.scores for part in parts]),
         sum(part.cut for part in parts),
+        sum(part.truncated for part in parts),
         sum(part.blocks for part in parts),
     )
 

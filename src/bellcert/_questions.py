@@ -247,7 +247,7 @@ def _require_playable(source: Episodic, question: Question, from_own_start: bool
     if not from_own_start or question.target == "q":
         raise InputError(
             "This environment can only be reset, so only the value of its own start can be "
-            "certified. Leave start= and target= out, or use access='generative'."
+            "certified. Leave start= and target= out, or give from_gymnasium a set_state=."
         )
     if question.task == "optimize" and not source.discrete:
         raise InputError(

@@ -88,6 +88,7 @@ class Study:
             return
         known = self.analyses[job.analysis].known
         known.played = (harvest.steps, int(harvest.scores.count[0]), harvest.cut)
+        known.truncated = harvest.truncated
         if job.stake is not None:
             known.wagers.record(job.stake, harvest.scores)
             self.analyses[job.analysis].just_played = harvest.steps

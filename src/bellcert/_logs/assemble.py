@@ -103,11 +103,14 @@ class _ActionsAt:
     def __call__(self, state: Label) -> Labels:
         if state in self._terminal:
             return []
-        if callable(self._offered):
-            return self._offered(state)
-        if text_of(state) not in self._offered:
-            raise InputError(f"actions= has no entry for state {state!r}; add one, or [].")
-        return self._offered[text_of(state)]
+        offered = self._offered
+        try:
+            return offered(state) if callable(offered) else offered[text_of(state)]
+        except KeyError as error:
+            raise InputError(
+                f"actions= has no entry for state {state!r}. Add one or, if entering it ends the "
+                "episode, list it in terminal_states=."
+            ) from error
 
 
 def _find_pair(space: Space, state: int, action: Label) -> int:

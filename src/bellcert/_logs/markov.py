@@ -64,13 +64,16 @@ def dependence(trace: Trace, space: Space, tally: Tally, by_action: bool) -> str
     return sentence if strongest > _threshold(n_tables) else None
 
 
-def excess_in_group(group: Bools, outcome: Ints) -> int | None:
-    """The outcome whose frequency depends most on the `group`, if chance cannot explain it."""
-    counts = pl.DataFrame({"past": group, "outcome": outcome}).with_columns(pair=0, count=1)
-    evidence = _evidence(tables := _tables(counts))
+def excess_in_first_ranks(rank: Ints, outcome: Ints) -> tuple[int, int] | None:
+    """A rank and an outcome whose frequency up to that rank is not that after it, beyond chance."""
+    counts = pl.DataFrame({"rank": rank, "outcome": outcome}).group_by(pl.all()).len("count")
+    splits = pl.DataFrame({"pair": range(int(rank.max()) + 1)}).join(counts, how="cross")
+    tables = _tables(splits.with_columns(past=pl.col("rank") <= pl.col("pair")))
+    evidence = _evidence(tables)
     if evidence.max() <= _threshold(_count_tables(tables)):
         return None
-    return int(tables["outcome"][int(evidence.argmax())])
+    strongest = tables.row(int(evidence.argmax()), named=True)
+    return strongest["pair"], strongest["outcome"]
 
 
 def _threshold(n_tables: int) -> float:

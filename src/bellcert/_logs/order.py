@@ -84,13 +84,13 @@ def settle_late_rows(rows: Rows, closes: Bools, after_terminal: str | None) -> N
 def counts_steps(rows: Rows) -> bool:
     """Whether times that are numbers mostly go up by 1, so that a jump shows a missing step."""
     within = ~rows["begins"]
-    single = within & (rows["time"] - before(rows["time"]) == 1)
+    single = within & (_jumps(rows) == 1)
     return bool(2 * np.count_nonzero(single) > np.count_nonzero(within))
 
 
 def skipped_steps(rows: Rows) -> Bools:
     """Where times count steps: the rows that come after a jump."""
-    jump = rows["time"] - before(rows["time"])
+    jump = _jumps(rows)
     skipped: Bools = ~rows["begins"] & (jump != 1) & (jump != 0)
     return skipped
 
@@ -110,6 +110,11 @@ def depths(begins: Bools) -> Ints:
     places = np.arange(len(begins), dtype=np.int32)
     places -= np.maximum.accumulate(places * begins)
     return places
+
+
+def _jumps(rows: Rows) -> NDArray[Any]:
+    jumps: NDArray[Any] = rows["time"] - before(rows["time"])
+    return jumps.round(5) if jumps.dtype.kind == "f" else jumps  # 2.3 − 1.3 is not quite 1
 
 
 def _is_sorted(episode: Ints, time: NDArray[Any] | None) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bellcert._logs.markov import excess_in_group
+from bellcert._logs.markov import excess_in_first_ranks
 from bellcert._space import Space, preview
 from bellcert._tally import Tally
 from bellcert._types import END, Bools, Floats, Ints
@@ -14,15 +14,17 @@ def late_beginnings(space: Space, first: Ints, began: Floats | None) -> str | No
     """A note, if where an episode begins depends on whether it is among the earliest."""
     if began is None:
         return None
-    early = began == began.min()
-    if (state := excess_in_group(early, first)) is None:
+    # The earliest episode, then about the earliest 4, 16, 64, …, each with all that tie with it.
+    sizes = 4 ** np.arange(len(began).bit_length() // 2)
+    rank = np.searchsorted(np.unique(np.partition(began, sizes - 1)[sizes - 1]), began)
+    if (found := excess_in_first_ranks(rank, first)) is None:
         return None
-    there = first == state
+    early, there = rank <= found[0], first == found[1]
     return (
-        f"Of the {early.sum():,} episodes that begin at the earliest time, "
-        f"{there[early].sum():,} do so in state {space.states[state]!r}; of the other "
-        f"{(~early).sum():,}, {there[~early].sum():,} do. Some may have lost their first rows, as "
-        f"under a filter by date. {_WITHOUT}"
+        f"Of the earliest {early.sum():,} episodes, {there[early].sum():,} begin in state "
+        f"{space.states[found[1]]!r}; of the other {(~early).sum():,}, {there[~early].sum():,} do. "
+        "Some may have lost their first rows, as under a filter by date, or the start changes "
+        f"with time. {_WITHOUT}"
     )
 
 

@@ -29,13 +29,15 @@ class Played:
     """The episodes of a block, end to end.
 
     `rewards` has an entry for each step. The rest have one for each episode: the state that it
-    reached last, whether it terminated, and the steps so far at its end.
+    reached last, whether it terminated, and the steps so far at its end. `truncated` counts those
+    that the environment cut short.
     """
 
     rewards: Floats
     lasts: Sequence[Any]
     terminated: Bools
     ends: Ints
+    truncated: int
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import random
 from array import array
 from bisect import bisect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -57,7 +58,8 @@ class Player:
         with self.source.stepping(rng, self.returns.horizon) as step:
             played = self._one_by_one(self._resetter(roll), actor, step, rng, steps, limit)
         tally, firsts = actor.record(played)
-        return self._score(tally, firsts, self._discounted(played), list(actor.novel))
+        harvest = self._score(tally, firsts, self._discounted(played), list(actor.novel))
+        return replace(harvest, truncated=min(played.truncated, harvest.cut))  # not at the horizon
 
     def _one_by_one(
         self,
@@ -85,9 +87,10 @@ class Player:
             if ended not in allowed:
                 refuse_outcome(row, actor.describe(-1))
             lasts.append(state)
-            flags.append(bool(ended))
+            flags.append(ended)
             ends.append(len(rewards))
-        return Played(np.array(rewards), lasts, np.array(flags), np.array(ends))
+        terminated, truncated = np.array(flags, bool), flags.count(None)
+        return Played(np.array(rewards), lasts, terminated, np.array(ends), truncated)
 
     def _resetter(self, dice: Dice) -> Callable[[], Any]:
         if isinstance(self.source, Episodic):

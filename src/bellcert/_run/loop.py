@@ -18,7 +18,7 @@ from bellcert._result import Check, Result, StopReason
 from bellcert._run.absorbing import absorb
 from bellcert._run.blocks import Drawer, cut_into_blocks, within
 from bellcert._run.opening import Opening
-from bellcert._run.stalling import endless, why_stuck, why_unbounded
+from bellcert._run.stalling import endless, truncation, why_stuck, why_unbounded
 from bellcert._run.workers import Workers
 from bellcert._solve.linear import threads_for
 from bellcert._stopping import has_request, is_met
@@ -211,8 +211,10 @@ class Run:
             if self.position.unchecked:
                 self._check()
             met = is_met(study.question, study.standing())
-            if reason == "budget" and not met and (cause := endless(study, 1000, False)):
-                self._notes.append(cause)
+            if reason == "budget" and not met:
+                self._notes += filter(
+                    None, [endless(study, 1000, False), truncation(study.analyses)]
+                )
             history = self.position.history or [self._entry()]
             notes = [*self._notes, *self.opening.source.notes_on(study.question)]
             return conclude(study, history, "certified" if met else reason, notes, certified=met)

@@ -11,7 +11,7 @@ from bellcert._planning.demand import focus
 from bellcert._result import Check
 from bellcert._solve.graph import loops, reachable, trapped
 from bellcert._space import preview
-from bellcert._study import Study
+from bellcert._study import Study, target_ceilings
 from bellcert._table import Table, aggregate
 from bellcert._types import Bools
 
@@ -19,6 +19,10 @@ _PATIENCE = 5_000_000
 _FREE_PATIENCE = 10**13
 _OTHER_VALUE = (
     "use a horizon= or a gamma below 1. A Simulator's or Model's support also settles it."
+)
+_UNBOUNDED = (
+    "At gamma=1 a state or an episode not yet seen could be worth any amount, so no number "
+    "of samples bounds the total. Give return_range=, a horizon= or a gamma below 1."
 )
 _GO_ON = "Set max_samples to keep trying."
 
@@ -29,10 +33,8 @@ def why_unbounded(study: Study) -> str | None:
     by_states = problem.space.closed and study.main.known.budget.local > -math.inf
     if by_states or np.isfinite(problem.returns.limits()).all():
         return None
-    return (
-        "At gamma=1 a state or an episode not yet seen could be worth any amount, so no number "
-        "of samples bounds the total. Give return_range=, a horizon= or a gamma below 1."
-    )
+    can_list = problem.support is not None
+    return f"{_UNBOUNDED} Listing the states also settles it." if can_list else _UNBOUNDED
 
 
 def why_stuck(
@@ -43,24 +45,74 @@ def why_stuck(
     patience = _FREE_PATIENCE if free else _PATIENCE + 1000 * study.space.n_pairs
     wait = min(patience, max_samples or patience) if free else max(patience, max_samples or 0)
     still = _ends_unmoved(history)
-    if any(still) and now.samples > wait / 20 and (cause := endless(study, wait // 5000, True)):
-        return cause
+    if all(still) and now.error < _precision(study.main) < math.inf:
+        return _knife_edge(study) or (
+            "The error is at the limit of double precision for values of this size, so more "
+            "samples cannot narrow it. Ask for less, or subtract any constant from the rewards."
+        )
+    if now.samples > wait / 20:
+        if any(still) and (cause := endless(study, wait // 5000, True)):
+            return cause
+        if now.error == math.inf and _has_undrawn_pairs(study.main):
+            return _UNBOUNDED
+        short = (now.policy_gap or 0) > (study.question.policy_gap or math.inf)
+        if short and _is_flat(history, "policy_gap") and (cause := truncation(study.analyses[1:])):
+            return cause
     if max_samples is not None or now.samples < patience:
         return None
+    if _is_flat(history, "error") and (cause := truncation(study.analyses)):
+        return f"{cause} {_GO_ON}"
     if all(still) and now.samples > 20 * patience:
         return f"Four times the samples have not narrowed the bounds. {_GO_ON}"
     return _knife_edge(study)
 
 
+def truncation(analyses: Sequence[Analysis]) -> str | None:
+    """A sentence on the environment's own truncation, if it has cut the latest episodes."""
+    for known in (analysis.known for analysis in analyses):
+        if known.truncated:
+            return (
+                f"The environment truncated {known.truncated:,} of the last {known.played[1]:,} "
+                "episodes, so what would have followed is never seen. Give a horizon= within its "
+                "limit, or set that limit with a TimeLimit wrapper, which can be lifted."
+            )
+    return None
+
+
+def _quarter_way(history: Sequence[Check]) -> Check | None:
+    """The last check with at most a quarter of today's samples."""
+    earlier = [check for check in history if 0 < check.samples <= history[-1].samples / 4]
+    return earlier[-1] if earlier else None
+
+
 def _ends_unmoved(history: Sequence[Check]) -> list[bool]:
     """For each end of the interval, whether four times the samples have left it where it was."""
-    now = history[-1]
-    earlier = [check for check in history if 0 < check.samples <= now.samples / 4]
-    if not earlier:
+    now, earlier = history[-1], _quarter_way(history)
+    if earlier is None:
         return [False]
     slack = now.error / 100 if now.error < math.inf else 0
-    ends = ((now.lower, earlier[-1].lower), (now.upper, earlier[-1].upper))
+    ends = ((now.lower, earlier.lower), (now.upper, earlier.upper))
     return [new == old or abs(new - old) <= slack for new, old in ends]
+
+
+def _is_flat(history: Sequence[Check], width: str) -> bool:
+    """Whether four times the samples have taken less than a fifth off a `width` of the checks."""
+    now, earlier = (getattr(check, width, None) for check in (history[-1], _quarter_way(history)))
+    return bool(now and earlier and now > 0.8 * earlier)
+
+
+def _precision(analysis: Analysis) -> float:
+    """About the error that the margins for rounding add up to."""
+    evidence, returns = analysis.evidence, analysis.problem.returns
+    if evidence is None:
+        return 0.0
+    steps = returns.horizon or (len(evidence.n) if returns.is_total else 1 / (1 - returns.gamma))
+    return 20 * steps * float(evidence.rounding(target_ceilings(analysis)).max())
+
+
+def _has_undrawn_pairs(analysis: Analysis) -> bool:
+    evidence = analysis.evidence
+    return evidence is not None and not evidence.n[analysis.problem.covered].all()
 
 
 def _knife_edge(study: Study) -> str | None:

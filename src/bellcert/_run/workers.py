@@ -1,7 +1,9 @@
 """Runs blocks here or on an executor, and hands back their harvests in block order."""
 
+import os
 import pickle
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -83,12 +85,22 @@ class Workers:
 def _local_pool(count: int) -> Any:
     from loky import get_reusable_executor
 
-    return get_reusable_executor(count, timeout=_IDLE_SECONDS, initializer=_ignore_interrupts)
+    return get_reusable_executor(
+        count, timeout=_IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),)
+    )
 
 
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches the whole process group, but only the main process should act on it."""
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C, which reaches the whole process group, to `parent`, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.getppid() == parent:  # not so where a launcher stands between the two
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _pickled(drawer: Drawer) -> bytes:

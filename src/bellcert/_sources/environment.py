@@ -79,8 +79,8 @@ class SettableEnvironment(Generative):
         states, actions = _listed(env.observation_space), _listed(env.action_space)
         if states is None or actions is None:
             raise InputError(
-                "access='generative' needs Discrete observations and actions; "
-                "use access='episodes'."
+                "Setting the state needs Discrete observations and actions. Use "
+                "access='episodes', or wrap your step function in a Simulator."
             )
         if (hidden := toy_text.hidden_state(env)) is not None:
             raise InputError(f"The observations do not show {hidden}; use access='episodes'.")
