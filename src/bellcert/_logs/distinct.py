@@ -12,6 +12,8 @@ from bellcert._numbering import Numbering
 from bellcert._types import Ints
 
 _NULL = -(2**63)
+_SMALL = 1 << 20
+_UNKNOWN = -(2**31)
 
 
 class Coder:
@@ -19,14 +21,27 @@ class Coder:
 
     def __init__(self, code: Callable[[Any], int]) -> None:
         self._code, self._numbering = code, Numbering()
-        self._codes = np.empty(0, np.int32)
+        self._codes = self._by_value = np.empty(0, np.int32)
 
     def __call__(self, column: pl.Series) -> Ints:
-        numbers, firsts = self._numbering(keys_of(column))
+        keys = keys_of(column)
+        coded = np.empty(len(keys), np.int32)
+        if _look_up(keys, self._by_value, coded):
+            return coded
+        numbers, firsts = self._numbering(keys)
         if len(firsts):
             codes = map(self._code_at, firsts.tolist(), column.gather(firsts).to_list())
             self._codes = np.append(self._codes, np.fromiter(codes, np.int32))
-        return _translate(numbers, self._codes)
+            self._index_by_value()
+        _look_up(numbers, self._codes, coded)
+        return coded
+
+    def _index_by_value(self) -> None:
+        """Small integers, the commonest labels, then need no hashing."""
+        keys = self._numbering.keys
+        small = (keys >= 0) & (keys < _SMALL)
+        self._by_value = np.full(keys[small].max(initial=0) + 1, _UNKNOWN, np.int32)
+        self._by_value[keys[small]] = self._codes[small]
 
     def _code_at(self, position: int, value: Any) -> int:
         try:
@@ -52,7 +67,11 @@ def keys_of(column: pl.Series) -> Ints:
 
 
 @kernel
-def _translate(numbers: Ints, codes: Ints) -> Ints:
-    for row in range(len(numbers)):
-        numbers[row] = codes[numbers[row]]
-    return numbers
+def _look_up(keys: Ints, table: Ints, found: Ints) -> bool:
+    """Fill `found` from `table`. False, at once, if it has no entry for one of the `keys`."""
+    for row in range(len(keys)):
+        key = np.uint64(keys[row])
+        if key >= len(table) or table[key] == _UNKNOWN:
+            return False
+        found[row] = table[key]
+    return True
