@@ -125,7 +125,11 @@ def test_repr_names_certificates_notes_and_needs():
         ({"policy_gap": 0.0}, {"policy_gap": 0.12341}, "the policy gap is 0.124, and 0 was asked"),
         ({"relative": 0.1, "target": "q"}, {}, "the relative error has no bound yet"),
         ({"threshold": 0.5}, {}, "cannot tell whether above or below the threshold 0.5"),
-        ({"task": "compare", "threshold": 0}, {"tables": None}, "cannot tell which policy has"),
+        (
+            {"task": "compare", "threshold": 0},
+            {"tables": None},
+            "cannot tell which policy has the higher value",
+        ),
     ],
 )
 def test_repr_says_what_is_short(asked, fields, expected):

@@ -122,12 +122,18 @@ def _certificates(study: Study) -> tuple[str, ...]:
     return tuple(name for name, is_used in used.items() if is_used)
 
 
+def quarter_way(history: Sequence[Check]) -> Check | None:
+    """The last check with at most a quarter of the latest one's samples."""
+    earlier = [check for check in history if 0 < check.samples <= history[-1].samples / 4]
+    return earlier[-1] if earlier else None
+
+
 def _needed(study: Study, history: Sequence[Check]) -> int | None:
     """A rough estimate of the further samples that would meet the request."""
     question, standing, samples = study.question, study.standing(), history[-1].samples
-    earlier = [check.error for check in history if 0 < check.samples <= samples / 4]
-    fall = earlier[-1] / standing.error if earlier and 0 < standing.error < math.inf else 1.0
-    if fall < 1.1 and question.gamma == 1 and question.horizon is None and earlier:
+    earlier = quarter_way(history)
+    fall = earlier.error / standing.error if earlier and 0 < standing.error < math.inf else 1.0
+    if fall < 1.1 and study.main.problem.returns.is_total and earlier:
         return None  # it may never close
     if standing.policy_gap is not None:  # the gap is crude until a policy is frozen
         standing = standing._replace(policy_gap=min(standing.policy_gap, 2 * standing.error))

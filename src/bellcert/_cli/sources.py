@@ -54,8 +54,8 @@ def _kind(text: str) -> str:
         return _CODE
     if path.suffix.lower() == ".npz":
         return _MODEL
-    # The only dots in a Gymnasium id are in an optional "package.module:" before it.
     holds_log = path.is_file() or any(path.rglob("*.parquet"))
+    # The only dots in a Gymnasium id are in an optional "package.module:" before it.
     return _LOG if holds_log or "." in path.name.rpartition(":")[2] else _ENVIRONMENT
 
 

@@ -23,7 +23,7 @@ def whole_episodes(batches: Iterable[Rows]) -> Iterator[Rows]:
     latest = 0
     for rows in filter(len, batches):
         episode = rows["episode"]  # numbered in order of first appearance
-        if episode[0] < latest or (episode[1:] < episode[:-1]).any():
+        if episode[0] < latest or not _is_sorted(episode, None):
             raise Scattered
         head = int(np.searchsorted(episode, latest, "right"))
         if head < len(rows) and held:

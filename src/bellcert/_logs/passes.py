@@ -76,8 +76,9 @@ class Reader:
         else:
             outline = link_sequences(rows, self.endings, counted, marked="episode" in self.parts)
         cells = self.new_cells()
+        add = cells.add_in_order if outline.ordered else cells.add
         for steps in whole_runs(rows, BATCH_ROWS):
-            cells.add_in_order(steps)
+            add(steps)
         return cells, outline
 
     def _transitions(self) -> Iterator[Rows]:

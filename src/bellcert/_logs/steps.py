@@ -120,9 +120,8 @@ def link_sequences(rows: Rows, endings: Endings, counted: bool, marked: bool) ->
 
 def _beginnings(rows: Rows) -> tuple[Ints, Floats | None]:
     begins = rows["begins"]
-    return narrowed(rows["state"][begins]), narrowed(
-        rows["time"][begins]
-    ) if "time" in rows else None
+    began = narrowed(rows["time"][begins]) if "time" in rows else None
+    return narrowed(rows["state"][begins]), began
 
 
 def _outline_with_gaps(rows: Rows, gaps: Bools, endings: Endings) -> Outline:

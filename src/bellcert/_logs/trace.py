@@ -9,6 +9,7 @@ from bellcert._compiled import kernel
 from bellcert._logs.rows import Rows, narrowed
 from bellcert._numbering import Numbering
 from bellcert._sources.recorded import Episodes
+from bellcert._tally import packed, pair_of, successor_of
 from bellcert._types import Bools, Floats, Ints
 
 _SAMPLE = 1 << 13
@@ -79,12 +80,11 @@ class Trace(NamedTuple):
         for cell, reward, runs in self._unpacked():
             begins = np.zeros(len(cell), bool)
             begins[np.cumsum(runs) - runs] = True
-            keys = (2 * cell + (reward > usual[cell])) << 32 | past(cell, begins)
-            numbers, new = distinct(keys)
+            numbers, new = distinct(packed(2 * cell + (reward > usual[cell]), past(cell, begins)))
             counts = np.pad(counts, (0, len(new))) if len(new) else counts
             np.add.at(counts, numbers, 1)
-        outcomes, pasts = np.divmod(distinct.keys, 1 << 32)
-        return outcomes // 2, outcomes % 2, pasts, counts
+        cells, excesses = np.divmod(pair_of(distinct.keys), 2)
+        return cells, excesses, successor_of(distinct.keys), counts
 
     def _unpacked(self) -> Iterator[tuple[Ints, Floats, Ints]]:
         for cell, runs, rewards, index in self.stretches:

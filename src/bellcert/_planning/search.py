@@ -35,10 +35,11 @@ def search(evidence: Evidence, side: int, estimate: Floats, known: Floats) -> Fl
         # The extra is paid before actions are chosen, or a change of action would be a jump.
         rounding, ceiling = evidence.rounding(x), backup.ceiling
         pay = extra[owner] * (np.abs(backup.bonus) + 1000 * rounding)
-        policy, leader = choices(problem, ceiling + pay, side)
+        paid = ceiling + pay
+        policy, leader = choices(problem, paid, side)
         wanted, margin = (
             shared_in_loops(expect(problem.space, policy, q), leader) + rounding.max()
-            for q in (ceiling + pay, pay)
+            for q in (paid, pay)
         )
         pinned = wanted >= cap
         residual = np.minimum(wanted, cap) - x

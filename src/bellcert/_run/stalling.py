@@ -7,6 +7,7 @@ import numpy as np
 
 from bellcert._analysis import Analysis
 from bellcert._certificates.policy_gap import rivalry
+from bellcert._conclusion import quarter_way
 from bellcert._planning.demand import focus
 from bellcert._result import Check
 from bellcert._solve.graph import loops, reachable, trapped
@@ -79,15 +80,9 @@ def truncation(analyses: Sequence[Analysis]) -> str | None:
     return None
 
 
-def _quarter_way(history: Sequence[Check]) -> Check | None:
-    """The last check with at most a quarter of today's samples."""
-    earlier = [check for check in history if 0 < check.samples <= history[-1].samples / 4]
-    return earlier[-1] if earlier else None
-
-
 def _ends_unmoved(history: Sequence[Check]) -> list[bool]:
     """For each end of the interval, whether four times the samples have left it where it was."""
-    now, earlier = history[-1], _quarter_way(history)
+    now, earlier = history[-1], quarter_way(history)
     if earlier is None:
         return [False]
     slack = now.error / 100 if now.error < math.inf else 0
@@ -97,7 +92,7 @@ def _ends_unmoved(history: Sequence[Check]) -> list[bool]:
 
 def _is_flat(history: Sequence[Check], width: str) -> bool:
     """Whether four times the samples have taken less than a fifth off a `width` of the checks."""
-    now, earlier = (getattr(check, width, None) for check in (history[-1], _quarter_way(history)))
+    now, earlier = (getattr(check, width, None) for check in (history[-1], quarter_way(history)))
     return bool(now and earlier and now > 0.8 * earlier)
 
 
