@@ -280,6 +280,11 @@ def test_episodes_that_lost_their_first_rows_give_no_start(clock):
     assert "lost their first rows" in " ".join(cut.notes)
     assert cut.lower[0] < 2 < cut.upper[0]
     assert 4 not in [need.state for need in cut.needs]
+    # Without times nothing is doubted. The doubt must not have given the states more of δ.
+    untimed = bc.read_log(rows.filter(day >= 6), reward_range=(0, 1))
+    trusting = bc.evaluate(untimed, gamma=1, return_range=(0, 4))
+    assert trusting.start is not None
+    assert cut.lower == pytest.approx(trusting.lower, abs=1e-9)
 
 
 def test_recorded_automatic_resets_are_not_taken_for_starts():

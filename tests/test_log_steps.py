@@ -359,3 +359,10 @@ def test_whole_episodes_in_order_are_never_all_held(monkeypatch, decimals):
     columns = {"episode": episode, "state": state, "next_state": state + 1, "reward": reward}
     log = bc.read_log(pl.DataFrame(columns), reward_range=(0, 1), ends="terminal")
     assert log.episodes(0.5, None).total == pytest.approx(reward.reshape(-1, 3) @ [1, 0.5, 0.25])
+
+
+def test_counted_rows_have_the_moments_of_their_steps():
+    tally = read("state next_state reward count; a a 1 3; a a 9 0; a a 4 5; a a 2 2").tally
+    steps = np.repeat([1, 4, 2], [3, 5, 2])
+    assert (tally.count[0], tally.low[0], tally.high[0]) == (10, 1, 4)
+    assert (tally.mean[0], tally.squares[0]) == pytest.approx((steps.mean(), 10 * steps.var()))

@@ -49,11 +49,12 @@ def test_a_sink_may_be_a_cycle():
 
 
 @pytest.mark.parametrize("states", [5, None])
-def test_a_state_that_one_action_can_leave_or_profit_from_is_no_sink(states):
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_state_that_one_action_can_leave_or_profit_from_is_no_sink(states, sign):
     def listed(state, action):
         if action == 1 and state in (0, 4):
-            return [(1, 0.0, False) if state == 0 else (4, 0.5, False)] * 2
-        return outcomes(state, action)
+            return [(1, 0.0, False) if state == 0 else (4, sign * 0.5, False)] * 2
+        return [(entered, sign * reward, False) for entered, reward, _ in outcomes(state, action)]
 
     rows = [
         (s, a, entered, chance, reward)
@@ -61,11 +62,11 @@ def test_a_state_that_one_action_can_leave_or_profit_from_is_no_sink(states):
         for a in range(2)
         for (entered, reward, _), chance in zip(listed(s, a), (0.45, 0.55), strict=True)
     ]
-    exact = bc.Model.from_outcomes(*zip(*rows, strict=True), start=2).solve(0.8).start
-    source = gambler(
-        lambda s, a, rng: listed(s, a)[rng.random() >= 0.45], listed, states=states, actions=2
-    )
-    result = bc.optimize(source, gamma=0.8, epsilon=0.05, rng=0)
+    asked = {"gamma": 0.8, "minimize": sign < 0}
+    exact = bc.Model.from_outcomes(*zip(*rows, strict=True), start=2).solve(**asked).start
+    options = {"states": states, "actions": 2, "reward_range": sorted((0, sign))}
+    source = gambler(lambda s, a, rng: listed(s, a)[rng.random() >= 0.45], listed, **options)
+    result = bc.optimize(source, **asked, epsilon=0.05, rng=0)
     assert result.start.lower <= exact <= result.start.upper
 
 

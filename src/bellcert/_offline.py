@@ -27,6 +27,8 @@ from bellcert._tally import Tally
 from bellcert._types import LOWER, UPPER, Label
 
 _NEEDS_SHOWN = 10
+# The part of δ that the states keep.
+_BESIDE_EPISODES, _BESIDE_RESETS = 1 / 2, 3 / 4
 
 
 class Observer:
@@ -90,7 +92,7 @@ class Observer:
         whole = self._whole - log_count
         if not self.setting.from_resets:
             return Budget(whole)
-        return Budget(whole + math.log(3 / 4), resets=whole + math.log(1 / 4))
+        return Budget(whole + math.log(_BESIDE_RESETS), resets=whole + math.log(1 - _BESIDE_RESETS))
 
     def _needs(self, result: Result) -> tuple[Need, ...]:
         """The pairs most to blame for the width, with their part of the rows that would meet the
@@ -128,16 +130,17 @@ def answer_from_record(record: Recorded, setting: Setting) -> Result:
     failure = record.markov_failure(by_action=not of_behaviour)
     notes = record.notes if failure is None else (failure, *record.notes)
 
-    observer = Observer(
-        _fitted(setting, record, of_behaviour), space, 1 if episodes is None else 1 / 2
-    )
+    share = 1 if episodes is None else _BESIDE_EPISODES
+    if record.start_doubted and setting.start is None:  # the draws may not enlarge their own share
+        share = _BESIDE_EPISODES * _BESIDE_RESETS
+    observer = Observer(_fitted(setting, record, of_behaviour), space, share)
     observer.add(tally, _resets(record))
     if failure is not None and episodes is not None:
         observer.study.main.known.budget = Budget()
         notes += ("These bounds use whole episodes alone, which need no Markov property.",)
     observer.check()
     if episodes is not None:
-        _bound_by_episodes(observer.study.main, episodes, question.delta / 2)
+        _bound_by_episodes(observer.study.main, episodes, question.delta * (1 - _BESIDE_EPISODES))
     result = observer.result(notes)
     if episodes is not None:
         result = replace(

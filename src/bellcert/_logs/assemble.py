@@ -42,7 +42,7 @@ def assemble(
     tally = Tally.of_cells(pair, successor, seen.steps, *rewards)
     cells.declared.check(space, tally)
 
-    first_states = None
+    first_states, doubt = None, None
     if len(first):
         first = place[first]
         doubt = recorded_resets(space, first, tally, ended_in)
@@ -54,4 +54,5 @@ def assemble(
     if outline.ordered:
         episodes = (outline.lengths, outline.terminated)
         trace = Trace(cells.stretches, pair, successor, rewards[0], *episodes)
-    return Log(space, cells.declared, tally, visited, trace, first_states, tuple(outline.notes))
+    notes = tuple(outline.notes)
+    return Log(space, cells.declared, tally, visited, trace, first_states, notes, bool(doubt))

@@ -33,6 +33,7 @@ class Log(Recorded):
     _trace: Trace | None
     first_states: Ints | None
     notes: tuple[str, ...]
+    start_doubted: bool = False
     _failures: dict[bool, str | None] = field(default_factory=dict)
 
     @property

@@ -31,6 +31,8 @@ class Recorded(ABC):
         Shape (S,): False for a state that is entered only on termination.
     first_states
         Shape (S,): how many episodes began in each state; None if episodes are not marked.
+    start_doubted
+        Whether `first_states` is None only because of what the draws showed.
     notes
         What every result from these draws should mention.
     """
@@ -40,6 +42,7 @@ class Recorded(ABC):
     tally: Tally
     visited: Bools
     first_states: Ints | None = None
+    start_doubted: bool = False
     notes: tuple[str, ...] = ()
 
     @abstractmethod
